@@ -1,0 +1,3 @@
+from idnascan.cli.main import main
+
+main(prog_name="idnascan")

@@ -1,0 +1,61 @@
+"""The `idnascan` command: loads only the subcommand asked for, and turns faults into one message."""
+
+import logging
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from idnascan import __version__
+from idnascan.errors import IdnascanError
+
+COMMANDS = ("predict", "merge", "score", "variants", "convert", "compare", "dataset", "train", "evaluate",
+            "explain", "models", "serve")  # fmt: skip
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"idnascan.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # The reader left (`| head`). Python flushes stdout again on exit, so point it at nothing.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(128 + signal.SIGINT)
+        except (IdnascanError, OSError) as error:
+            if ctx.params["debug"]:
+                raise
+            raise click.ClickException(_describe(error)) from error
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(self.format(record), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="idnascan")
+@click.option("--quiet", is_flag=True, help="Print only warnings and errors on stderr.")
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+def main(quiet: bool, debug: bool) -> None:
+    """Predict DNA methylation from sequence."""
+    logger = logging.getLogger("idnascan")
+    logger.handlers = [_Notices()]
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -1,0 +1,45 @@
+"""Options that several commands share. Nothing here imports a numeric library."""
+
+from pathlib import Path
+
+import click
+
+from idnascan.cpus import limit_threads
+
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+PRECISIONS = ("auto", "fp32", "fp16", "bf16", "fp8", "int8")
+
+
+def _named_files(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for value in values:
+        name, _, path = value.partition("=")
+        if not name or not path:
+            raise click.BadParameter(f"{value!r} is not NAME=FILE, such as H3K4me3=peaks.narrowPeak.")
+        if name in files:
+            raise click.BadParameter(f"{name} is given twice.")
+        files[name] = Path(INPUT_FILE.convert(path, param, ctx))  # type: ignore[arg-type]
+    return files
+
+
+genome_option = click.option("--genome", type=INPUT_FILE, required=True, help="FASTA: plain, bgzip or gzip.")
+model_option = click.option("--model", metavar="NAME|FOLDER", help="A name from `idnascan models`, or a model folder.")
+chip_option = click.option(
+    "--chip", metavar="NAME=FILE", multiple=True, callback=_named_files, help="A ChIP-seq mark; may be repeated."
+)
+device_option = click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS, case_sensitive=False),
+    default="auto",
+    help="auto is fp16 on a GPU and the fastest native precision on a CPU.",
+)
+threads_option = click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    is_eager=True,
+    expose_value=False,
+    callback=lambda ctx, param, threads: limit_threads(threads),
+    help="CPU threads.  [default: the job's allocation]",
+)

@@ -1,0 +1,28 @@
+"""How many threads this job may use."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_SCHEDULER_VARIABLES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC", "OMP_NUM_THREADS")
+_LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS",
+                      "NUMBA_NUM_THREADS")  # fmt: skip
+_CHOSEN = "IDNASCAN_THREADS"
+
+
+def thread_count() -> int:
+    """The count given to `limit_threads`, else the tightest of CPU affinity, container quota and scheduler grant."""
+    if os.environ.get(_CHOSEN, "").isdecimal():
+        return max(int(os.environ[_CHOSEN]), 1)
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits += [int(os.environ[name]) for name in _SCHEDULER_VARIABLES if os.environ.get(name, "").isdecimal()]
+    with suppress(OSError, ValueError):  # No cgroup, or a quota of "max".
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        limits.append(math.ceil(int(quota) / int(period)))
+    return max(min(limits), 1)
+
+
+def limit_threads(threads: int | None) -> None:
+    """Cap every numeric library. They read these variables on import, so call this first."""
+    os.environ.update(dict.fromkeys((_CHOSEN, *_LIBRARY_VARIABLES), str(threads or thread_count())))

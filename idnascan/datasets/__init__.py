@@ -1,0 +1,1 @@
+"""Labelled sites for training and evaluation."""

@@ -1,0 +1,1 @@
+"""File formats. Only these modules convert coordinates and scales."""

@@ -1,0 +1,87 @@
+"""What `model.json` says about a model. Reading it needs no torch."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from idnascan.errors import IdnascanError
+from idnascan.sites import SiteRule
+
+FORMAT_VERSION = 1
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Task:
+    """One thing that a network was trained to score. Several may share a network."""
+
+    name: str
+    site_rule: str
+    modification: str = "5mC"
+    molecule: Literal["DNA", "RNA"] = "DNA"
+    score: Literal["level", "rank"] = "level"
+    """A level estimates the methylated fraction. A rank, learnt from balanced classes, only orders sites."""
+    description: str = ""
+    scan_refusal: str = ""
+    """Why this task must not scan a genome; empty if it may."""
+    metrics: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def rule(self) -> SiteRule:
+        return SiteRule.parse(self.site_rule)
+
+
+@dataclass(frozen=True)
+class Card:
+    """A model's description, with one of its tasks chosen."""
+
+    architecture: dict[str, Any]
+    tasks: list[Task]
+    window: int
+    """Bases centred on a site that must all be A, C, G or T."""
+    flank: int
+    """Bases on each side of a site that can change its score."""
+    stride: int = 1
+    """Period of the context's pooling grid; 1 without a context."""
+    marks: list[dict[str, Any]] = field(default_factory=list)
+    """ChIP-seq inputs in order, each with its name, kind and normalisation."""
+    training_data: list[str] = field(default_factory=list)
+    recipe: dict[str, Any] = field(default_factory=dict)
+    checksum: str = ""
+    """SHA-256 of the weights file."""
+    task_index: int = 0
+
+    @property
+    def task(self) -> Task:
+        return self.tasks[self.task_index]
+
+    @property
+    def has_context(self) -> bool:
+        return self.flank > self.window // 2
+
+
+def read_card(folder: Path) -> Card:
+    """The card of a model folder, with its first task chosen."""
+    path = folder / CARD_FILE
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.pop("format_version")
+        if version > FORMAT_VERSION:
+            raise IdnascanError(f"{path} has format version {version}, from a newer idnascan. Upgrade idnascan.")
+        card = Card(**{**fields, "tasks": [Task(**task) for task in fields["tasks"]]})
+        if not card.tasks or card.window % 2 != 1 or card.flank < card.window // 2 or card.stride < 1:
+            raise ValueError("impossible tasks, window, flank or stride")
+    except FileNotFoundError:
+        raise IdnascanError(f"{folder} is not a model folder: it has no {CARD_FILE}.") from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise IdnascanError(f"{path} is damaged ({error}). Copy or train the model again.") from error
+    return card
+
+
+def write_card(card: Card, folder: Path) -> None:
+    fields = {"format_version": FORMAT_VERSION, **asdict(card)}
+    del fields["task_index"]
+    (folder / CARD_FILE).write_text(json.dumps(fields, indent=1, allow_nan=False) + "\n")

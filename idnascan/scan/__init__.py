@@ -1,0 +1,1 @@
+"""Genome in, tracks out."""

@@ -1,0 +1,1 @@
+"""Effects of variants on nearby sites."""
