@@ -1,0 +1,107 @@
+"""Any mix of labelled inputs as one set of examples, with one task for each."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from idnascan.datasets.examples import GRID, TEST, VALIDATION, Examples, SiteTable
+from idnascan.datasets.sources import Source, find_sources
+from idnascan.datasets.windows import read_windows, row_keys
+from idnascan.errors import IdnascanError
+from idnascan.sequence import N
+
+logger = logging.getLogger(__name__)
+
+MAX_TASKS = 256
+
+
+def load_examples(paths: Sequence[Path], negatives: Path | None = None, seed: int = 0) -> Examples:
+    """Examples from dataset folders, benchmark folders and labelled files; or from positives and `negatives`.
+
+    A set's validation rows depend only on that set and `seed`. A window that any set holds out is dropped from the
+    training rows of all, and a test window from their validation rows too.
+    """
+    sources = find_sources(paths, negatives)
+    if len(sources) > MAX_TASKS:
+        raise IdnascanError(f"{len(sources)} sets were given, but one network takes at most {MAX_TASKS}.")
+    if len({bool(source.files) for source in sources}) > 1:
+        raise IdnascanError("Folders from `idnascan dataset` and labelled windows cannot be mixed. Give one kind.")
+    sets = [load_source(source, seed) for source in sources]
+    if sets[0].from_genome:
+        return _join(sets, GRID)
+    window = min(examples.window for examples in sets)
+    if any(examples.window > window for examples in sets):
+        logger.warning(f"The sets' windows differ in length, so all are cut to the shortest, {window} bases.")
+    return _drop_recurring(_join([_cut(examples, window) for examples in sets], 1))
+
+
+def load_source(source: Source, seed: int = 0) -> Examples:
+    """One set on its own, with no rows dropped for recurring."""
+    if source.files:
+        return read_windows(source.files, source.name, seed)
+    from idnascan.datasets.store import load_dataset
+
+    examples = load_dataset(source.path)
+    if len(examples.tasks) == 1:
+        examples = replace(examples, tasks=[replace(examples.tasks[0], name=source.name)])
+    return examples
+
+
+def _cut(examples: Examples, window: int) -> Examples:
+    margin = (examples.window - window) // 2
+    rows = examples.codes.reshape(-1, examples.window)[:, margin : margin + window]
+    sites = replace(examples.sites, positions=np.arange(len(rows)) * window + window // 2)
+    return replace(examples, codes=rows.ravel(), sites=sites, window=window, flank=window // 2)
+
+
+def _join(sets: list[Examples], alignment: int) -> Examples:
+    """The sets end to end, each starting on a multiple of `alignment`."""
+    if len(sets) == 1:
+        return sets[0]
+    for examples in sets[1:]:
+        if examples.marks != sets[0].marks:
+            raise IdnascanError(
+                f"The datasets {sets[0].tasks[0].name} and {examples.tasks[0].name} differ in their ChIP-seq marks or "
+                "in how these are normalised. Build them with the same --chip files."
+            )
+    target_names = list(dict.fromkeys(name for examples in sets for name in examples.extra_target_names))
+    pieces, tables, tasks, offset = [], [], [], 0  # type: ignore[var-annotated]
+    for examples in sets:
+        sites = examples.sites
+        targets = np.full((len(sites), len(target_names)), np.nan, dtype=np.float16)
+        targets[:, [target_names.index(name) for name in examples.extra_target_names]] = sites.extra_targets
+        moved = replace(sites, positions=sites.positions + offset, tasks=sites.tasks + np.uint8(len(tasks)))
+        tables.append(replace(moved, extra_targets=targets))
+        padding = np.full(-len(examples.codes) % alignment, N, dtype=np.uint8)
+        pieces += [examples.codes, padding]
+        offset += len(examples.codes) + len(padding)
+        tasks += examples.tasks
+    columns = {item.name: np.concatenate([getattr(table, item.name) for table in tables]) for item in fields(SiteTable)}
+    return replace(
+        sets[0],
+        codes=np.concatenate(pieces),
+        sites=SiteTable(**columns),
+        tasks=tasks,
+        window=min(examples.window for examples in sets),
+        flank=min(examples.flank for examples in sets),
+        extra_target_names=target_names,
+        sources=list(dict.fromkeys(source for examples in sets for source in examples.sources)),
+    )
+
+
+def _drop_recurring(examples: Examples) -> Examples:
+    splits = examples.sites.splits
+    _, groups = np.unique(row_keys(examples.codes.reshape(-1, examples.window)), return_inverse=True)
+    latest = np.zeros(len(splits), dtype=np.uint8)
+    for part in (VALIDATION, TEST):
+        latest[groups[splits == part]] = part
+    recurring = splits < latest[groups]
+    if recurring.any():
+        in_test = int((latest[groups[recurring]] == TEST).sum())
+        counts = ((in_test, "a test set"), (int(recurring.sum()) - in_test, "other validation rows"))
+        reasons = " and ".join(f"{count:,} that recur in {where}" for count, where in counts if count)
+        logger.info(f"Dropped training rows: {reasons}.")
+    return examples.select(~recurring)
