@@ -11,7 +11,7 @@ from pathlib import Path
 from idnascan.errors import IdnascanError
 from idnascan.io.fasta.index import Indexed, NotIndexable, build_index, open_indexed
 from idnascan.io.fasta.tidy import write_tidy_copy
-from idnascan.io.text import Compression, compression_of
+from idnascan.io.text import Compression, compression_of, open_bytes
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +28,9 @@ def open_fasta(path: Path) -> Indexed:
         fasta = _Places(path, compression_of(file))
     if indexed := fasta.open():
         return indexed
+    with open_bytes(path) as stream:
+        if not stream.read(4096).lstrip().startswith(b">"):
+            raise IdnascanError(f"{path} is not a FASTA file, which is UTF-8 text that begins with '>' and a name.")
     if fasta.compression != "gzip" and not fasta.own_index.exists() and os.access(path.parent, os.W_OK):
         with suppress(NotIndexable):
             return fasta.index(fasta.own_index)

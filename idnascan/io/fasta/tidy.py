@@ -39,11 +39,7 @@ def _copy_records(fasta: Path, text: TextIO, out: BinaryIO) -> dict[str, list[in
             records[name] = [out.tell(), 0]
         elif records:
             records[name][1] += out.write(_bases(piece, fasta, line))
-        elif piece.strip():
-            raise IdnascanError(f"{fasta} is not a FASTA file: it must begin with a '>' line that names a contig.")
         line += piece.count(b"\n")
-    if not records:
-        raise IdnascanError(f"{fasta} is not a FASTA file: it is empty.")
     out.write(b"\n")
     return records
 
