@@ -6,7 +6,7 @@ from idnascan.errors import IdnascanError
 
 EXTRA_MODULES = {
     "explain": ("logomaker", "memelite", "umap"),
-    "web": ("flask",),
+    "web": ("flask", "waitress"),
 }
 
 
