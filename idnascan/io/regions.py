@@ -61,7 +61,7 @@ def read_bed(path: Path, genome: Genome) -> list[Region]:
     unknown: Counter[str] = Counter()
     clipped = 0
     known: dict[str, tuple[str, int]] = {}
-    for number, name, start, end in _bed_rows(path):
+    for number, name, start, end in _bed_rows(path, genome):
         if name not in known:
             matched = genome.names.match(name)
             if matched is None:
@@ -99,7 +99,7 @@ def _check_row(place: str, region: Region, length: int) -> None:
         raise IdnascanError(f"{place}: {start} is past the end of {contig} ({length:,} bases). Check the assembly.")
 
 
-def _bed_rows(path: Path) -> Iterator[tuple[int, str, int, int]]:
+def _bed_rows(path: Path, genome: Genome) -> Iterator[tuple[int, str, int, int]]:
     """Line number, contig, start and end of each row, past comments, blank rows, titles and a header."""
     started = False
     first_heading = ""
@@ -118,7 +118,7 @@ def _bed_rows(path: Path) -> Iterator[tuple[int, str, int, int]]:
                         f"{path}, line {number}: {line.strip()[:60]!r} is not a BED row. "
                         "Give a contig, a 0-based start and an end, as whole numbers between tabs."
                     )
-                    if started or re.match(r"[^\s,;:]+[\s,;:]+\"?-?\d", line):
+                    if started or genome.names.match(re.split(r"[\s:]", fields[0])[0]):
                         raise IdnascanError(fault) from None
                     first_heading = first_heading or fault
                     continue

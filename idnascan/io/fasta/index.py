@@ -116,7 +116,10 @@ def _index_with_pyfaidx(fasta: Path, fai: Path) -> None:
 def _index_with_htslib(fasta: Path, fai: Path, gzi: Path) -> None:
     import pysam
 
+    verbosity = pysam.set_verbosity(0)  # Its complaints are vague, and the tidy copy mends or names each fault.
     try:
         pysam.faidx("--fai-idx", str(fai), "--gzi-idx", str(gzi), str(fasta.resolve()))
     except pysam.SamtoolsError as error:
         raise NotIndexable from error
+    finally:
+        pysam.set_verbosity(verbosity)
