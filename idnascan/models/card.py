@@ -50,6 +50,10 @@ class Card:
     """ChIP-seq inputs in order, each with its name, kind and normalisation."""
     training_data: list[str] = field(default_factory=list)
     recipe: dict[str, Any] = field(default_factory=dict)
+    pretrained_only: bool = False
+    """True after masked pretraining, which leaves the classifier untrained."""
+    bf16_drift: float | None = None
+    """The largest gap between bf16 and fp32 scores on a sample. It decides a CPU's default precision."""
     checksum: str = ""
     """SHA-256 of the weights file."""
     task_index: int = 0

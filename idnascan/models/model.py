@@ -1,0 +1,156 @@
+"""A loaded model, and the one batched prediction that every command uses."""
+
+import copy
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from idnascan.cpus import thread_count
+from idnascan.errors import IdnascanError
+from idnascan.models.card import Card
+from idnascan.models.catalog import choose_task, find_model
+from idnascan.models.pieces import cut_stretch, values_per_site
+from idnascan.models.precision import DTYPES, choose_device, default_precision, heavy_modules, place
+from idnascan.models.weights import load_network
+from idnascan.nets.network import Batch, Network
+from idnascan.nets.tokens import reverse_complement
+from idnascan.sequence import Codes, N
+from idnascan.sites import Sites
+
+Floats = NDArray[np.float32]
+# On a CPU a piece should stay in the cache; on a GPU it should dwarf the cost of launching its kernels.
+VALUES_PER_PIECE = {"cpu": 2**23, "cuda": 2**28}
+BASES_PER_PIECE = {"cpu": 2**18, "cuda": 2**24}
+
+logger = logging.getLogger(__name__)
+
+
+class Model:
+    """A network on its device, with its card. It takes over the network that it is given."""
+
+    def __init__(self, network: Network, card: Card, device: torch.device, precision: str = "auto") -> None:
+        precision = default_precision(card, device) if precision == "auto" else precision
+        if precision not in DTYPES:
+            raise IdnascanError(f"{precision!r} is not a precision. Use auto, {', '.join(DTYPES)}.")
+        self.card, self.device = card, device
+        self.precision = precision if heavy_modules(network) else "fp32"
+        self.network = place(network, device, self.precision)
+        self.batch_size = max(VALUES_PER_PIECE[device.type] // values_per_site(network.shape), 1)
+        self.batch_bases = BASES_PER_PIECE[device.type]
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.network.parameters())
+
+    def for_task(self, name: str) -> "Model":
+        """Another task of the same network."""
+        other = copy.copy(self)
+        other.card = choose_task(self.card, name)
+        return other
+
+    def predict(self, codes: Codes, sites: Sites, signal: Floats | None = None) -> Floats:
+        """Score each site on its own strand.
+
+        `codes` holds `card.flank` bases on each side of every site and starts on a multiple of `card.stride` of its
+        contig. Sites ascend, and their windows hold no N. `signal` is [sites, features] for a model with marks.
+        """
+        scores = self._run(self.network.scores, codes, sites, signal)
+        if not np.isfinite(scores).all():
+            remedy = "The model is damaged." if self.precision == "fp32" else "Try --precision fp32."
+            raise IdnascanError(f"The model gave scores that are not finite, in {self.precision}. {remedy}")
+        return scores
+
+    def predict_sites(
+        self, codes: Codes, sites: Sites, signal: Floats | None = None, both_strands: bool = True
+    ) -> Floats:
+        """As `predict`, but a CpG, given by its plus-strand C, gets the mean of its two strands."""
+        if not (both_strands and self.card.task.rule.paired):
+            return self.predict(codes, sites, signal)
+        count = len(sites.positions)
+        reverse = np.tile((False, True), count)
+        strands = Sites(np.repeat(sites.positions, 2) + reverse, reverse)
+        scores = self.predict(codes, strands, None if signal is None else np.repeat(signal, 2, axis=0))
+        return (scores[::2] + scores[1::2]) / 2
+
+    def predict_centres(self, rows: Codes, signal: Floats | None = None) -> Floats:
+        """Score the centre of each row of odd length, on the strand given, taking the row as a contig."""
+        return self.predict(*self._lay_out(rows), signal)
+
+    def embed(self, rows: Codes, signal: Floats | None = None) -> Floats:
+        """The fused features at the centre of each row, [rows, features]."""
+        return self._run(self.network.features, *self._lay_out(rows), signal)
+
+    @torch.inference_mode()
+    def attention(self, rows: Codes) -> dict[int, Floats]:
+        """For each k, the mean over heads, [rows, layers, tokens, tokens]; tokens are [CLS], the k-mers and [SEP]."""
+        towers = self.network.towers()[: len(self.network.shape.kmers)]
+        if not towers:
+            raise IdnascanError(f"{self.card.task.name} has no attention layers. Use mutagenesis instead.")
+        start = rows.shape[1] // 2 - self.card.window // 2
+        windows = torch.tensor(rows[:, start : start + self.card.window], device=self.device)
+        batches = windows.split(max(self.batch_size // 16, 1))
+        return {t.k: torch.cat([t.attention(batch).float().cpu() for batch in batches]).numpy() for t in towers}
+
+    def _lay_out(self, rows: Codes) -> tuple[Codes, Sites]:
+        count, length = rows.shape
+        if length % 2 == 0 or length // 2 < self.card.flank:
+            raise ValueError(f"rows must have an odd length of at least {2 * self.card.flank + 1}, not {length}")
+        padded = np.pad(rows, ((0, 0), (0, -length % self.card.stride)), constant_values=N)
+        return padded.ravel(), Sites(np.arange(count) * padded.shape[1] + length // 2, np.zeros(count, dtype=bool))
+
+    @torch.inference_mode()
+    def _run(self, compute: Callable[[Batch], Tensor], codes: Codes, sites: Sites, signal: Floats | None) -> Floats:
+        positions = sites.positions
+        if not len(positions):
+            return np.empty(0, dtype=np.float32)
+        if positions[0] < self.card.flank or positions[-1] + self.card.flank >= len(codes):
+            raise ValueError("the sequence lacks a site's flank")
+        if (positions[1:] < positions[:-1]).any():
+            raise ValueError("sites must ascend")
+        if signal is None:
+            if self.card.marks:
+                marks = ", ".join(mark["name"] for mark in self.card.marks)
+                raise IdnascanError(f"This model also reads ChIP-seq ({marks}), so it cannot score sequence alone.")
+            signal = np.empty((len(positions), 0), dtype=np.float32)
+        results, first = [], 0
+        while first < len(positions):
+            in_reach = int(np.searchsorted(positions, positions[first] + self.batch_bases))
+            piece = slice(first, min(first + self.batch_size, in_reach))
+            try:
+                results.append(compute(self._batch(codes, sites.select(piece), signal[piece])))
+                first = piece.stop
+            except torch.OutOfMemoryError:
+                self._halve(piece.stop - first)
+        return torch.cat(results).cpu().numpy()
+
+    def _batch(self, codes: Codes, sites: Sites, signal: Floats) -> Batch:
+        """Minus-strand sites read a reverse-complemented copy, laid after the plus strand on the same grid."""
+        stretch, places = cut_stretch(codes, sites.positions, self.card.flank, self.card.stride)
+        bases = torch.tensor(stretch, device=self.device)
+        if sites.reverse.any():
+            bases = torch.cat((bases, reverse_complement(bases)))
+            places = np.where(sites.reverse, len(bases) - 1 - places, places)
+        positions = torch.tensor(places, device=self.device)
+        features = torch.tensor(signal, dtype=torch.float32, device=self.device)
+        return Batch(bases, positions, features, torch.full_like(positions, self.card.task_index))
+
+    def _halve(self, failed_sites: int) -> None:
+        if failed_sites == 1:
+            raise IdnascanError(f"{self.device} has too little free memory for this model. Free some, or use the CPU.")
+        self.batch_size, self.batch_bases = failed_sites // 2, max(self.batch_bases // 2, 1)
+        logger.info("Out of memory: going on with batches of %d.", self.batch_size)
+
+
+def load_model(name_or_folder: str | Path | None = None, device: str = "auto", precision: str = "auto") -> Model:
+    """Load a bundled model by name, or a model folder. The default is `human-cpg`."""
+    folder, card = find_model(name_or_folder)
+    if card.pretrained_only:
+        raise IdnascanError(f"{folder} is only pretrained and cannot score. Fine-tune it with `train --init {folder}`.")
+    chosen_device = choose_device(device)
+    torch.set_num_threads(thread_count())
+    return Model(load_network(folder, card), card, chosen_device, precision)

@@ -1,0 +1,62 @@
+"""The shape of a network, as a model's card stores it. Needs no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from idnascan.errors import IdnascanError
+
+MAX_TOKENS = 2048
+MAX_STEM = 8
+
+
+@dataclass(frozen=True)
+class Architecture:
+    kind: Literal["fusion", "itlm", "cnn"] = "fusion"
+    window: int = 71
+    kmers: tuple[int, ...] = (3, 6)
+    """One tower for each k. With none, the model reads ChIP-seq alone."""
+    width: int = 32
+    layers: int = 1
+    heads: int = 4
+    head_size: int = 8
+    feed_forward: int = 128
+    repeats: int = 1
+    """Copies of the window laid end to end, as in iDNA-ITLM."""
+    classifier_width: int = 64
+    dropout: float = 0.0
+    classifier_dropout: float = 0.0
+    context_width: int = 0
+    """Channels of the long-range branch; 0 for none."""
+    context_stem: int = 8
+    context_stride: int = 32
+    context_dilations: tuple[int, ...] = (1, 2, 4, 8, 16, 32, 64, 1)
+    context_dropout: float = 0.1
+    signal_features: int = 0
+    tasks: int = 1
+    extra_outputs: int = 0
+    members: int = 1
+    """Copies of the network, trained apart and averaged."""
+
+    def __post_init__(self) -> None:
+        for name in ("kmers", "context_dilations"):  # JSON gives lists.
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        if self.window % 2 == 0 or self.window < max(self.kmers, default=1):
+            raise IdnascanError(f"The window must be odd and no shorter than a k-mer; it is {self.window}.")
+        if self.window * self.repeats + 2 > MAX_TOKENS:
+            raise IdnascanError(f"Window times repeats must stay under {MAX_TOKENS - 1} bases.")
+        if self.kind == "fusion" and not (
+            len(set(self.kmers)) == len(self.kmers) <= 2 and set(self.kmers) <= {3, 4, 5, 6}
+        ):
+            raise IdnascanError("The fusion takes one or two different k, each from 3 to 6.")
+        if self.context_width and (self.context_stem > MAX_STEM or self.context_stride not in (16, 32, 64)):
+            raise IdnascanError(f"The context needs a stem of at most {MAX_STEM} bases and a stride of 16, 32 or 64.")
+
+    @property
+    def stride(self) -> int:
+        return self.context_stride if self.context_width else 1
+
+    @property
+    def flank(self) -> int:
+        """Bases on each side that can change a score. Two more bins cover the phase, interpolation and the stem."""
+        reach = (sum(self.context_dilations) + 2) * self.context_stride if self.context_width else 0
+        return max(self.window // 2, reach)
