@@ -1,0 +1,79 @@
+"""Reading the exact intervals of a bigWig, never its zoom summaries."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from idnascan.errors import IdnascanError
+from idnascan.io.contigs import ContigNames
+from idnascan.io.regions import Region
+from idnascan.io.tabix import regions_by_name
+
+_MAGIC = b"\x26\xfc\x8f\x88"
+_WINDOW = 1 << 21
+_BATCH_ROWS = 100_000
+_INTERVAL = np.dtype([("c2", np.uint32), ("c3", np.uint32), ("c4", np.float32)])
+
+
+def is_bigwig(path: Path) -> bool:
+    """Whether a file is a bigWig, going by its content. One that is cut short is an error."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            return False
+        file.seek(-len(_MAGIC), os.SEEK_END)
+        if file.read() != _MAGIC or file.tell() == len(_MAGIC):
+            raise _damaged(path)
+    return True
+
+
+def bigwig_batches(path: Path, names: ContigNames, regions: Iterable[Region] | None = None) -> Iterator[pl.DataFrame]:
+    """Intervals shaped as `Table.batches` shapes a bedGraph: contig c1, start c2, end c3, value c4, and a null line.
+
+    Contigs keep the file's names. With `regions`, an interval comes once for each region that it touches.
+    """
+    contigs: list[str] = []
+    pieces: list[np.ndarray] = []
+    held = 0
+    for contig, piece in _windows(path, names, regions):
+        contigs.append(contig)
+        pieces.append(piece)
+        held += len(piece)
+        if held >= _BATCH_ROWS:
+            yield _frame(contigs, pieces)
+            contigs, pieces, held = [], [], 0
+    if held:
+        yield _frame(contigs, pieces)
+
+
+def _windows(path: Path, names: ContigNames, regions: Iterable[Region] | None) -> Iterator[tuple[str, np.ndarray]]:
+    import pyBigWig
+
+    try:
+        with pyBigWig.open(str(path.resolve())) as file:
+            lengths = file.chroms()
+            whole = [Region(contig, 0, length) for contig, length in lengths.items()]
+            for contig, start, end in whole if regions is None else regions_by_name(regions, lengths, names):
+                end = min(end, lengths[contig])
+                for first in range(start, end, _WINDOW):
+                    if intervals := file.intervals(contig, first, min(first + _WINDOW, end)):
+                        piece = np.array(list(intervals), dtype=_INTERVAL)
+                        # An interval across the edge came with the last window.
+                        yield contig, piece if first == start else piece[piece["c2"] >= first]
+    except RuntimeError as error:
+        raise _damaged(path) from error
+
+
+def _frame(contigs: list[str], pieces: list[np.ndarray]) -> pl.DataFrame:
+    owners = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
+    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in ("c2", "c3", "c4")}
+    rows = pl.DataFrame({"c1": pl.Series(contigs).gather(owners), **columns})
+    return rows.with_columns(pl.col("c4").fill_nan(None), line=pl.lit(None, dtype=pl.Int64))
+
+
+def _damaged(path: Path) -> IdnascanError:
+    return IdnascanError(f"{path} is a bigWig that is cut short or damaged. Download or write it again.")

@@ -1,0 +1,123 @@
+"""Intervals with or without a value, from BED-like text, as arrays for each contig."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from idnascan.errors import IdnascanError
+from idnascan.io.genome import Genome
+from idnascan.io.regions import Region
+from idnascan.io.table import Table
+
+_log = logging.getLogger(__name__)
+
+
+class Spans(NamedTuple):
+    """0-based, half-open intervals of one contig, ascending by start."""
+
+    starts: NDArray[np.uint32]
+    ends: NDArray[np.uint32]
+    values: NDArray[np.float32]
+
+    def select(self, which: NDArray | slice) -> "Spans":
+        """The intervals that a mask, an index array or a slice picks."""
+        return Spans(self.starts[which], self.ends[which], self.values[which])
+
+
+def outer_bounds(regions: Iterable[Region]) -> dict[str, tuple[int, int]]:
+    """For each contig, the first start and the last end."""
+    bounds: dict[str, tuple[int, int]] = {}
+    for contig, start, end in regions:
+        first, last = bounds.get(contig, (start, end))
+        bounds[contig] = min(first, start), max(last, end)
+    return bounds
+
+
+def read_spans(
+    table: Table, genome: Genome, value_column: int | None, regions: list[Region] | None = None
+) -> dict[str, Spans]:
+    """The rows of a table that begins contig, start, end, in the genome's order.
+
+    Without a value column every value is 1; a row whose value is missing is left out. With `regions`, rows that
+    lie before or after all of them are left out too.
+    """
+    bounds = None if regions is None else outer_bounds(regions)
+    pieces: defaultdict[str, list[Spans]] = defaultdict(list)
+    unknown: Counter[str] = Counter()
+    known = beyond = 0
+    for name, spans in _runs(table, value_column):
+        contig = genome.names.match(name)
+        if contig is None:
+            unknown[name] += len(spans.starts)
+            continue
+        length = genome.lengths[contig]
+        known += len(spans.starts)
+        beyond += int(np.count_nonzero(spans.starts >= length))
+        first, last = (0, length) if bounds is None else bounds.get(contig, (0, 0))
+        wanted = (spans.starts < last) & (spans.ends > first) & (spans.starts < spans.ends) & ~np.isnan(spans.values)
+        if wanted.any():
+            pieces[contig].append(spans if wanted.all() else spans.select(wanted))
+    _report_strays(table.path, genome, unknown, known, beyond)
+    return {
+        contig: _joined(pieces.pop(contig), length) for contig, length in genome.lengths.items() if contig in pieces
+    }
+
+
+def refuse_overlaps(path: Path, by_contig: dict[str, Spans]) -> None:
+    """A track gives each base one value at most."""
+    for contig, (starts, ends, _) in by_contig.items():
+        if len(clashes := np.flatnonzero(starts[1:] < ends[:-1])):
+            first, second = (f"{starts[row]}-{ends[row]}" for row in (clashes[0], clashes[0] + 1))
+            raise IdnascanError(
+                f"{path}: the rows {contig} {first} and {second} overlap. Give a track with one value for each base."
+            )
+
+
+def _runs(table: Table, value_column: int | None) -> Iterator[tuple[str, Spans]]:
+    """Each batch's rows, a contig at a time."""
+    columns: dict[int, type[pl.DataType]] = {1: pl.String, 2: pl.UInt32, 3: pl.UInt32}
+    for rows in table.batches(columns | ({value_column: pl.Float32} if value_column else {})):
+        rows = rows.with_columns(value=pl.col(f"c{value_column}") if value_column else pl.lit(1, pl.Float32))
+        _check_rows(table, rows)
+        names = rows["c1"].rle().struct.unnest()
+        if names["value"].n_unique() < len(names):
+            rows = rows.sort("c1")
+            names = rows["c1"].rle().struct.unnest()
+        spans = Spans(*(rows[column].to_numpy() for column in ("c2", "c3", "value")))
+        for name, (first, last) in zip(names["value"], pairwise([0, *names["len"].cum_sum()]), strict=True):
+            yield name, spans.select(slice(first, last))
+
+
+def _check_rows(table: Table, rows: pl.DataFrame) -> None:
+    for row in rows.filter((pl.col("c2") > pl.col("c3")) | pl.col("value").is_infinite()).head(1).iter_rows(named=True):
+        if row["c2"] > row["c3"]:
+            fault = f"{row['c2']}-{row['c3']} is reversed. Put the smaller number first"
+        else:
+            fault = "the value is infinite. Mend or remove that row"
+        raise IdnascanError(f"{table.where(row['line'])}: {fault}.")
+
+
+def _report_strays(path: Path, genome: Genome, unknown: Counter[str], known: int, beyond: int) -> None:
+    if unknown:
+        name = next(iter(unknown))
+        if not known:
+            raise IdnascanError(f"{path}: the genome has no contig {name!r}, nor any other of this file. "
+                                f"{genome.names.suggest(name)}")  # fmt: skip
+        _log.info("%s: left out %d rows on contigs that the genome lacks, such as %s.", path, unknown.total(), name)
+    if beyond and beyond == known:
+        raise IdnascanError(f"{path}: every row lies past the end of its contig. Check the assembly.")
+    if beyond:
+        _log.warning("%s: left out %d rows that lie past the end of their contig. Check the assembly.", path, beyond)
+
+
+def _joined(pieces: list[Spans], length: int) -> Spans:
+    spans = Spans(*map(np.concatenate, zip(*pieces, strict=True)))
+    np.minimum(spans.ends, min(length, 2**32 - 1), out=spans.ends)
+    return spans.select(np.argsort(spans.starts)) if (spans.starts[1:] < spans.starts[:-1]).any() else spans

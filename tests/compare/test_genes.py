@@ -1,0 +1,94 @@
+import gzip
+from types import SimpleNamespace
+
+import numpy as np
+import pyranges
+import pytest
+
+from idnascan.errors import IdnascanError
+from idnascan.io.contigs import ContigNames
+from idnascan.io.genes import Gene, read_genes
+
+GTF = (
+    'chr1\ts\tgene\t3001\t4000\t.\t+\t.\tgene_id "g1"; note "a; gene_name b"; gene_name "ONE";\n'
+    'chr1\ts\texon\t3001\t3100\t.\t+\t.\tgene_id "g1";\n'
+    'chr2\ts\tgene\t101\t4500\t.\t-\t.\tgene_id "g2"; gene_name "T,WO";\n'
+)
+GFF3 = (
+    "##gff-version 3\nchr1\ts\tregion\t1\t20000\t.\t+\t.\tID=chr1\n"
+    "chr1\ts\tgene\t3001\t4000\t.\t+\t.\tID=g1;Name=ONE\n###\n"
+    "chr2\ts\tncRNA_gene\t101\t4500\t.\t-\t.\tID=g2;Name=T%2CWO\n##FASTA\n>chr1\nACGT\n"
+)
+EXONS_ONLY = (
+    'chr1\ts\texon\t3901\t4000\t.\t+\t.\tgene_id "ONE";\nchr1\ts\texon\t3001\t3100\t.\t+\t.\tgene_id "ONE";\n'
+    'chr2\ts\texon\t101\t4500\t.\t-\t.\tgene_id "T,WO";\n'
+)
+FROM_A_SPREADSHEET = "".join('{}\t"{}"\n'.format(*line.replace('"', '""').rsplit("\t", 1)) for line in GTF.splitlines())
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        GTF.encode(),
+        GFF3.encode(),
+        EXONS_ONLY.encode(),
+        FROM_A_SPREADSHEET.encode(),
+        gzip.compress(GTF.encode()),
+        ("\ufeff" + GFF3.replace("\n", "\r\n")).encode(),
+        ("My genes\nseq\tsource\ttype\tstart\tend\tscore\tstrand\tphase\tmore\n\n" + GTF + "\t" * 8 + "\n").encode(),
+        GTF.replace("\t", " ").replace("chr", "").encode(),
+        (GTF + "chrUn\ts\tgene\t1\t9\t.\t+\t.\t.\nchr2\ts\tgene\t9001\t9009\t.\t+\t.\t.\n").encode(),
+    ],
+)
+def test_genes_as_users_save_them(tmp_path, blank_genome, saved):
+    (tmp_path / "genes").write_bytes(saved)
+    genes = read_genes(tmp_path / "genes", blank_genome)
+    assert genes.genes == [Gene("chr1", 3000, 4000, False, "ONE"), Gene("chr2", 100, 4500, True, "T,WO")]
+    assert genes.bodies() == [("chr1", 3000, 4000), ("chr2", 100, 4500)]
+    assert genes.promoters() == [("chr1", 2000, 3000), ("chr2", 4500, 5000)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_promoters_lie_just_upstream(tmp_path, blank_genome, seed):
+    rng = np.random.default_rng(seed)
+    rows = [(1, 50, "+"), (19_000, 20_000, "-")]
+    rows += [(first, first + rng.integers(900), rng.choice(list("+-."))) for first in rng.integers(2, 19_000, 40)]
+    path = tmp_path / "genes.gff3"
+    path.write_text("".join(f"chr1\ts\tgene\t{first}\t{last}\t.\t{strand}\t.\t.\n" for first, last, strand in rows))
+    assert read_genes(path, blank_genome).promoters(700) == [
+        ("chr1", last, min(last + 700, 20_000)) if strand == "-" else ("chr1", max(first - 701, 0), first - 1)
+        for first, last, strand in rows[2:]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GTF + "chr1\ts\tgene\t9\t5\t.\t+\t.\t.\n", "line 4: 9-5 is not a span"),
+        (GTF + "chr1\ts\tgene\t0\t5\t.\t+\t.\t.\n", "line 4: 0-5 is not a span"),
+        (GTF + "chr1\ts\tgene\t1\t5\t.\tplus\t.\t.\n", "line 4: column 7"),
+        (GTF + "chr1\ts\tgene\t1\n", "line 4.*not a GTF or GFF3 row"),
+        ("chr1\ts\tgene\t1,001\t2,000\t.\t+\t.\t.\n" + GTF, "line 1.*not a GTF or GFF3 row"),
+        ("chr1\t10\t500\tONE\t0\t+\n", "line 1.*not a GTF or GFF3 row"),
+        (GTF.replace("chr", "scaffold"), "no contig 'scaffold1'"),
+        ("# nothing\n", "no gene, transcript or exon rows"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, blank_genome, text, message):
+    (tmp_path / "genes.gtf").write_text(text)
+    with pytest.raises(IdnascanError, match=message):
+        read_genes(tmp_path / "genes.gtf", blank_genome)
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+@pytest.mark.parametrize(
+    "name", ["gencode_v19.gtf", "ensembl_GRCh38_ACTB.gtf", "ensgene_mouse.gff3", "ncbi_refseq.gff3"]
+)
+def test_real_files_agree_with_pyranges(shared_data, name):
+    path = shared_data / "formats" / name
+    table = (pyranges.read_gtf if name.endswith("gtf") else pyranges.read_gff3)(str(path), as_df=True)
+    table = table[table["Feature"] == "gene"]
+    lengths = dict.fromkeys(map(str, table["Chromosome"]), 10**9)
+    genes = read_genes(path, SimpleNamespace(lengths=lengths, names=ContigNames(lengths))).genes
+    assert [gene[1:4] for gene in genes] == list(zip(table["Start"], table["End"], table["Strand"] == "-", strict=True))
+    assert all(gene.name for gene in genes)
