@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
 from idnascan.errors import IdnascanError
 from idnascan.io.contigs import ContigNames
 from idnascan.io.regions import Region
 from idnascan.io.tabix import regions_by_name
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _MAGIC = b"\x26\xfc\x8f\x88"
 _WINDOW = 1 << 21
@@ -31,7 +36,28 @@ def is_bigwig(path: Path) -> bool:
     return True
 
 
-def bigwig_batches(path: Path, names: ContigNames, regions: Iterable[Region] | None = None) -> Iterator[pl.DataFrame]:
+@contextmanager
+def open_bigwig(path: Path) -> Iterator[Any]:
+    """The pyBigWig file, with its failures explained."""
+    import pyBigWig
+
+    try:
+        with pyBigWig.open(str(path.resolve())) as file:
+            yield file
+    except RuntimeError as error:
+        raise _damaged(path) from error
+
+
+def bigwig_intervals(
+    file: Any, contig: str, start: int, end: int
+) -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.float32]]:
+    """The starts, ends and values of the intervals that touch a stretch, under the file's name for the contig."""
+    pieces = [np.empty(0, dtype=_INTERVAL), *_pieces(file, contig, start, end)]
+    starts, ends, values = (np.concatenate([piece[name] for piece in pieces]) for name in ("c2", "c3", "c4"))
+    return starts, ends, values
+
+
+def bigwig_batches(path: Path, names: ContigNames, regions: Iterable[Region] | None = None) -> Iterator["pl.DataFrame"]:
     """Intervals shaped as `Table.batches` shapes a bedGraph: contig c1, start c2, end c3, value c4, and a null line.
 
     Contigs keep the file's names. With `regions`, an interval comes once for each region that it touches.
@@ -51,24 +77,25 @@ def bigwig_batches(path: Path, names: ContigNames, regions: Iterable[Region] | N
 
 
 def _windows(path: Path, names: ContigNames, regions: Iterable[Region] | None) -> Iterator[tuple[str, np.ndarray]]:
-    import pyBigWig
-
-    try:
-        with pyBigWig.open(str(path.resolve())) as file:
-            lengths = file.chroms()
-            whole = [Region(contig, 0, length) for contig, length in lengths.items()]
-            for contig, start, end in whole if regions is None else regions_by_name(regions, lengths, names):
-                end = min(end, lengths[contig])
-                for first in range(start, end, _WINDOW):
-                    if intervals := file.intervals(contig, first, min(first + _WINDOW, end)):
-                        piece = np.array(list(intervals), dtype=_INTERVAL)
-                        # An interval across the edge came with the last window.
-                        yield contig, piece if first == start else piece[piece["c2"] >= first]
-    except RuntimeError as error:
-        raise _damaged(path) from error
+    with open_bigwig(path) as file:
+        lengths = file.chroms()
+        whole = (Region(contig, 0, length) for contig, length in lengths.items())
+        for contig, start, end in whole if regions is None else regions_by_name(regions, lengths, names):
+            for piece in _pieces(file, contig, start, min(end, lengths[contig])):
+                yield contig, piece
 
 
-def _frame(contigs: list[str], pieces: list[np.ndarray]) -> pl.DataFrame:
+def _pieces(file: Any, contig: str, start: int, end: int) -> Iterator[np.ndarray]:
+    """pyBigWig makes a Python tuple of each interval, so a long stretch is read in windows."""
+    for first in range(start, end, _WINDOW):
+        if intervals := file.intervals(contig, first, min(first + _WINDOW, end)):
+            piece = np.array(list(intervals), dtype=_INTERVAL)
+            yield piece if first == start else piece[piece["c2"] >= first]  # The rest came with the last window.
+
+
+def _frame(contigs: list[str], pieces: list[np.ndarray]) -> "pl.DataFrame":
+    import polars as pl
+
     owners = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
     columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in ("c2", "c3", "c4")}
     rows = pl.DataFrame({"c1": pl.Series(contigs).gather(owners), **columns})

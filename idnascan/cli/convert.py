@@ -1,0 +1,55 @@
+"""`idnascan convert`: any caller's file as one normalised table or a browser track."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from idnascan.cli.call_options import call_options
+from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, genome_option, threads_option
+
+if TYPE_CHECKING:
+    from idnascan.io.calls import CallOptions
+
+
+@click.command()
+@click.argument("calls", type=INPUT_FILE)
+@genome_option
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=OUTPUT_FILE,
+    multiple=True,
+    help=".tsv, .tsv.gz, .bedGraph, .bedGraph.gz or .bw; may be repeated.  [default: the table on stdout]",
+)
+@click.option("--region", "regions", metavar="CONTIG[:START-END]", multiple=True, help="1-based; may be repeated.")
+@click.option("--regions", "bed", type=INPUT_FILE, help="A BED file of regions.")
+@click.option("--sites", default="CpG", metavar="RULE", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.")
+@click.option("--min-coverage", type=click.IntRange(min=0), default=1, help="Fewest reads, after pooling strands.")
+@call_options
+@threads_option
+def convert(
+    calls: Path,
+    genome: Path,
+    outputs: tuple[Path, ...],
+    regions: tuple[str, ...],
+    bed: Path | None,
+    sites: str,
+    min_coverage: int,
+    call_options: "CallOptions",
+) -> None:
+    """Turn methylation calls into one table or a track.
+
+    CALLS may come from ENCODE, gemBS, modkit, modbam2bed, Bismark, MethylDackel, methylKit, methylpy, BSMAP,
+    BS-Seeker, DNMTools, BISCUIT, pb-CpG-tools or nanopolish, or be a bedGraph or bigWig of levels. The format is
+    recognised and checked against the genome. The table has chrom, start, end (0-based, half-open), strand,
+    level (0 to 1) and coverage.
+    """
+    from idnascan.io.calls import convert_calls
+    from idnascan.sites import SiteRule
+
+    convert_calls(
+        calls, genome, outputs, regions=regions, bed=bed, rule=SiteRule.parse(sites), min_coverage=min_coverage,
+        options=call_options,
+    )  # fmt: skip

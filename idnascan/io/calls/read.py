@@ -1,0 +1,135 @@
+"""The one reader for calls."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from idnascan.errors import IdnascanError
+from idnascan.io.calls.formats import FORMATS, Format
+from idnascan.io.calls.locate import PAST_THE_END, Locator
+from idnascan.io.calls.options import SCALES, CallOptions
+from idnascan.io.calls.pool import DISAGREEING, pool_sites
+from idnascan.io.calls.records import KeySpans
+from idnascan.io.calls.result import Calls
+from idnascan.io.calls.source import CallFile, open_calls
+from idnascan.io.genome import Genome
+from idnascan.io.regions import Region, merge_regions
+from idnascan.progress import progress_bar
+from idnascan.sites import SiteRule
+
+_log = logging.getLogger(__name__)
+
+_CPG = SiteRule("CG")
+_DEFAULTS = CallOptions()
+_FEWEST_FOR_A_MEAN = 10_000
+_LOWEST_CPG_MEAN = 0.15
+_HIGHEST_CHH_MEAN = 0.5
+
+
+def read_calls(
+    path: Path | str,
+    genome: Genome,
+    *,
+    regions: Iterable[Region] | None = None,
+    rule: SiteRule = _CPG,
+    options: CallOptions = _DEFAULTS,
+) -> Calls:
+    """The measured level at each site of `rule`, from a file in any known format.
+
+    The format is recognised from the content and confirmed on the genome; both are logged. With `regions`, only the
+    sites inside them are kept and counted, and a tabix index is used if there is one. Uncovered sites are left out.
+    A file that is malformed, of another assembly, undecidable or without one usable site raises `IdnascanError`.
+    """
+    path = Path(path)
+    wanted = None if regions is None else merge_regions(regions, genome)
+    if wanted is not None and sum(end - start for _, start, end in wanted) == sum(genome.lengths.values()):
+        wanted = None
+    with (
+        open_calls(path, genome, options, rule.motif[rule.offset]) as file,
+        progress_bar(None, " rows", path.name) as bar,
+    ):
+        locator = Locator(file, genome, rule, options, None if wanted is None else KeySpans(wanted, genome))
+        for records in file.records(wanted):
+            locator.add(records)
+            bar.update(len(records.keys))
+    _check_something_is_shared(file, genome)
+    locator.finish()
+    scale = file.scale.decide(path)
+    has_coverage = file.layout.coverage is not None
+    by_contig, repeats = pool_sites(
+        locator.pieces, list(genome.lengths), rule.paired, SCALES[scale], has_coverage, path
+    )
+    if disagreeing := repeats.pop(DISAGREEING, 0):
+        _log.warning(
+            "%s lists %s bases more than once, with different values. They are pooled.", path, f"{disagreeing:,}"
+        )
+    layout = _as_read(file.layout, locator.base)
+    calls = Calls(by_contig, dict(file.dropped + locator.dropped + repeats), layout.name, path, rule, has_coverage)
+    if not by_contig:
+        place = "" if wanted is None else " in the regions asked for"
+        raise IdnascanError(
+            f"{path} ({layout.title}) has no covered {rule} site{place}{_dropped_text(calls.dropped)}. "
+            "Check the file, the genome, the regions and the kind of site."
+        )
+    _report(calls, file, layout, locator, scale)
+    return calls
+
+
+def _as_read(layout: Format, base: int | None) -> Format:
+    """The format that the genome has shown the file to be."""
+    return next(
+        (twin for twin in FORMATS if (twin.name, twin.base) == (layout.twin, base) != (twin.name, layout.base)), layout
+    )
+
+
+def _check_something_is_shared(file: CallFile, genome: Genome) -> None:
+    if file.ranks and max(file.ranks.values()) < 0:
+        raise IdnascanError(
+            f"{file.path} shares no contig with the genome. It has {_some(file.ranks)}; {genome.path} has "
+            f"{_some(genome.lengths)}. Give the genome that the reads were aligned to, or rename the contigs."
+        )
+    if file.codes and not file.codes_used:
+        raise IdnascanError(
+            f"{file.path} has none of the modifications wanted: its codes are {_some(file.codes)}. "
+            "Choose with --modification, and give the kind of site that carries it."
+        )
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:5]) + (f" and {len(listed) - 5:,} more" if len(listed) > 5 else "")
+
+
+def _dropped_text(dropped: dict[str, int]) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in Counter(dropped).most_common())
+    return f"; rows left out: {reasons}" if reasons else ""
+
+
+def _report(calls: Calls, file: CallFile, layout: Format, locator: Locator, scale: str) -> None:
+    path, rule = calls.path, calls.rule
+    facts = [
+        layout.title,
+        f"{locator.base}-based" if locator.base in (0, 1) else "shifted by one base",
+        "read counts" if layout.scale == "counts" else f"{scale}s" + ("" if calls.has_coverage else ", no coverage"),
+        *([f"modification {'+'.join(file.codes_used)}"] if layout.code else []),
+        *([f"{file.haplotype} rows"] if file.haplotype else []),
+    ]
+    _log.info(
+        "%s: %s. %.1f%% of %s rows fit the genome. Kept %s %s sites%s.", path, ", ".join(facts),
+        100 * locator.hits / locator.checked, f"{locator.checked:,}", f"{len(calls):,}", rule,
+        _dropped_text(calls.dropped),
+    )  # fmt: skip
+    if layout.note:
+        _log.warning("%s: %s", path, layout.note)
+    if beyond := calls.dropped.get(PAST_THE_END):
+        _log.warning(
+            "%s: %s rows lie %s. The genome is cut short, or of another assembly.", path, f"{beyond:,}", PAST_THE_END
+        )
+    if len(calls) >= _FEWEST_FOR_A_MEAN:
+        mean = sum(float(sites.levels.sum()) for sites in calls.by_contig.values()) / len(calls)
+        if (rule.paired and mean < _LOWEST_CPG_MEAN) or (rule == SiteRule("CHH") and mean > _HIGHEST_CHH_MEAN):
+            _log.warning(
+                "%s: the mean %s level is %.2f, unusual for a vertebrate. Check that these are 5mC levels on the right "
+                "scale, not 5hmC, nor TAPS read as bisulfite.", path, rule, mean,
+            )  # fmt: skip
