@@ -1,6 +1,7 @@
 """Outputs that appear under their own name only when whole."""
 
 import errno
+import glob
 import gzip
 import os
 import secrets
@@ -15,6 +16,7 @@ from idnascan.errors import IdnascanError
 
 _DESCRIPTOR_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_KEPT_NAME = 100  # The end of a name holds its extension; the whole might pass the file system's limit.
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
@@ -22,7 +24,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
     sources = [path for path in inputs if path is not None and path.exists()]
     seen: set[Path] = set()
     for path in outputs:
-        if path is None or _is_stream(path):
+        if path is None or is_stream(path):
             continue
         if path.exists() and any(path.samefile(source) for source in sources):
             raise IdnascanError(f"{path} is also an input. Choose another name for the output.")
@@ -38,7 +40,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
     A pipe or a device cannot be replaced, so it is yielded as it is.
     """
-    if _is_stream(path):
+    if is_stream(path):
         with _naming_a_full_disk(path):
             yield path
         return
@@ -96,13 +98,20 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
             yield stream
 
 
-def _is_stream(path: Path) -> bool:
+def remove_partials(path: Path) -> None:
+    """Delete the hidden files that killed runs left for `path`. No other run may be writing it."""
+    pattern = f".partial-{'?' * 8}.{glob.escape(path.name[-_KEPT_NAME:])}"
+    for partial in path.resolve().parent.glob(pattern):
+        partial.unlink(missing_ok=True)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor such as /dev/stdout."""
     return path.is_fifo() or path.is_char_device() or (path.parent in _DESCRIPTOR_FOLDERS and path.is_file())
 
 
 def _hidden_name(folder: Path, name: str) -> Path:
-    # Shortened from the left, to keep the extension and stay within the file system's limit on names.
-    return folder / f".partial-{secrets.token_hex(4)}.{name[-100:]}"
+    return folder / f".partial-{secrets.token_hex(4)}.{name[-_KEPT_NAME:]}"
 
 
 def _check_folder(folder: Path, output: Path) -> None:

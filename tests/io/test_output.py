@@ -7,7 +7,7 @@ import pysam
 import pytest
 
 from idnascan.errors import IdnascanError
-from idnascan.io.output import atomic_file, atomic_folder, check_outputs, text_output
+from idnascan.io.output import atomic_file, atomic_folder, check_outputs, remove_partials, text_output
 from idnascan.io.text import open_bytes, open_text
 
 
@@ -52,6 +52,13 @@ def test_a_folder_keeps_the_users_own_files(tmp_path):
         if version == "1":
             (tmp_path / "model" / "notes").write_text("mine")
     assert contents(tmp_path / "model") == {"card": "2", "epochs/2": "2", "notes": "mine"}
+
+
+def test_only_an_outputs_own_leftovers_are_removed(tmp_path):
+    with atomic_file(tmp_path / "a[1].bw") as own, atomic_file(tmp_path / "b.a[1].bw") as other:
+        remove_partials(tmp_path / "a[1].bw")
+        assert other.exists() and not own.exists()
+        own.touch()
 
 
 def test_links_and_pipes_are_written_through(tmp_path):
