@@ -9,8 +9,10 @@ import numpy as np
 
 from idnascan.datasets.examples import GRID, TEST, VALIDATION, Examples, SiteTable
 from idnascan.datasets.sources import Source, find_sources
+from idnascan.datasets.store import load_dataset
 from idnascan.datasets.windows import read_windows, row_keys
 from idnascan.errors import IdnascanError
+from idnascan.models.card import Task
 from idnascan.sequence import N
 
 logger = logging.getLogger(__name__)
@@ -42,8 +44,6 @@ def load_source(source: Source, seed: int = 0) -> Examples:
     """One set on its own, with no rows dropped for recurring."""
     if source.files:
         return read_windows(source.files, source.name, seed)
-    from idnascan.datasets.store import load_dataset
-
     examples = load_dataset(source.path)
     if len(examples.tasks) == 1:
         examples = replace(examples, tasks=[replace(examples.tasks[0], name=source.name)])
@@ -68,7 +68,8 @@ def _join(sets: list[Examples], alignment: int) -> Examples:
                 "in how these are normalised. Build them with the same --chip files."
             )
     target_names = list(dict.fromkeys(name for examples in sets for name in examples.extra_target_names))
-    pieces, tables, tasks, offset = [], [], [], 0  # type: ignore[var-annotated]
+    tasks: list[Task] = []
+    pieces, tables, offset = [], [], 0
     for examples in sets:
         sites = examples.sites
         targets = np.full((len(sites), len(target_names)), np.nan, dtype=np.float16)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idnascan.datasets.examples import TEST, TRAIN, VALIDATION
+from idnascan.datasets.store import DATASET_FILE
 from idnascan.errors import IdnascanError
 
-DATASET_FILE = "dataset.json"
 _PARTS = {
     **dict.fromkeys(("train", "training", "all"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
@@ -63,6 +63,15 @@ def find_sources(paths: Sequence[Path], negatives: Path | None = None) -> list[S
             )
         sources += found
     return _with_distinct_names(sources)
+
+
+def input_files(paths: Sequence[Path], negatives: Path | None = None) -> list[Path]:
+    """Every file that reading these sets opens, so that no output may replace one."""
+    return [
+        path
+        for source in find_sources(paths, negatives)
+        for path in [file.path for file in source.files] or source.path.iterdir()
+    ]
 
 
 def _tidy(name: str) -> str:

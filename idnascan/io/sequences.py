@@ -169,7 +169,7 @@ def _read_table(head: list[str], rest: Iterable[str], source: str) -> Sequences:
         numbers.append(number)
         texts.append(row[layout.sequence].strip())
         if name_column is not None:
-            names.append(row[name_column].strip())
+            names.append(row[name_column].strip("> "))
         if label_column is not None:
             labels.append(row[label_column])
     names = names or list(map(str, range(1, len(texts) + 1)))

@@ -1,0 +1,87 @@
+"""Evaluations as text, JSON and a cross table."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from idnascan.io.output import text_output
+from idnascan.scoring.bootstrap import METRICS
+from idnascan.scoring.evaluate import Evaluation
+
+FORMAT_VERSION = 1
+_LEVEL_METRICS = ("pearson", "spearman", "mae")
+
+
+class CrossTable(NamedTuple):
+    """One metric, with a row for each model and a column for each set; None for a pair with no value."""
+
+    metric: str
+    models: list[str]
+    sets: list[str]
+    values: list[list[float | None]]
+
+
+def cross_table(evaluations: Sequence[Evaluation], metric: str = "auroc") -> CrossTable:
+    """One metric of every pair."""
+    cells = {(result.model, result.data): result.metrics.get(metric) for result in evaluations}
+    models, sets = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    return CrossTable(metric, models, sets, [[cells.get((model, data)) for data in sets] for model in models])
+
+
+def write_cross_table(table: CrossTable, path: Path) -> None:
+    """The table as TSV."""
+    with text_output(path) as stream:
+        stream.writelines("\t".join(row) + "\n" for row in _cross_rows(table, "model", digits=6))
+
+
+def write_json(evaluations: Sequence[Evaluation], path: Path, as_list: bool = False) -> None:
+    """One evaluation's fields at the top level; several, or with `as_list` any number, under `results`."""
+    records = [{"model": e.model, "data": e.data, "split": e.split, **e.metrics} for e in evaluations]
+    content = {"results": records} if as_list or len(records) > 1 else records[0]
+    with text_output(path) as stream:
+        json.dump({"format_version": FORMAT_VERSION, **content}, stream, indent=1, allow_nan=False)
+        stream.write("\n")
+
+
+def format_report(evaluations: Sequence[Evaluation], metric: str = "auroc") -> str:
+    """Aligned text: a line for each pair with intervals; then the cross table of `metric`, or the mean over sets."""
+    columns = [*METRICS, *(name for name in _LEVEL_METRICS if any(name in e.metrics for e in evaluations))]
+    rows = [["model", "data", "rows", "n", *columns]]
+    for result in evaluations:
+        rows.append([result.model, result.data, result.split, *_cells(result.metrics, columns)])
+        if among := result.metrics.get("among"):
+            rows.append([result.model, result.data, f"{among['rule']} only", *_cells(among, columns)])
+            baseline = _cells(result.metrics["baseline"], columns)
+            rows.append([f"{among['rule']} rule alone", result.data, result.split, *baseline])
+    table = cross_table(evaluations, metric)
+    if 1 < len(table.sets) == len(evaluations):
+        values = ([result.metrics.get(name) for result in evaluations] for name in columns)
+        means = [_number(None if None in column else fmean(column)) for column in values]  # type: ignore[arg-type]
+        rows.append(["mean", f"{len(table.sets)} sets", "", "", *means])
+    elif len(table.sets) > 1:
+        return f"{_aligned(rows)}\n\n{_aligned(_cross_rows(table, metric))}"
+    return _aligned(rows)
+
+
+def _number(value: float | None, digits: int = 3) -> str:
+    return "NA" if value is None else f"{value:.{digits}f}"
+
+
+def _cells(metrics: dict[str, Any], columns: list[str]) -> list[str]:
+    cells = [str(metrics["n"])]
+    for name in columns:
+        interval = metrics.get("intervals", {}).get(name)
+        cells.append(_number(metrics.get(name)) + (" [{:.3f}, {:.3f}]".format(*interval) if interval else ""))
+    return cells
+
+
+def _cross_rows(table: CrossTable, corner: str, digits: int = 3) -> list[list[str]]:
+    body = zip(table.models, table.values, strict=True)
+    return [[corner, *table.sets], *([model, *(_number(value, digits) for value in row)] for model, row in body)]
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
