@@ -41,7 +41,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     A pipe or a device cannot be replaced, so it is yielded as it is.
     """
     if is_stream(path):
-        with _naming_a_full_disk(path):
+        with naming_a_full_disk(path):
             yield path
         return
     if path.is_dir():
@@ -50,7 +50,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     _check_folder(target.parent, path)
     temporary = _hidden_name(target.parent, path.name)
     try:
-        with _naming_a_full_disk(path):
+        with naming_a_full_disk(path):
             temporary.touch(exist_ok=False)
             yield temporary
             temporary.replace(target)
@@ -71,7 +71,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     _check_folder(home, path)
     temporary = _hidden_name(home, target.name)
     try:
-        with _naming_a_full_disk(path):
+        with naming_a_full_disk(path):
             temporary.mkdir()
             yield temporary
             if not target.exists():
@@ -122,7 +122,8 @@ def _check_folder(folder: Path, output: Path) -> None:
 
 
 @contextmanager
-def _naming_a_full_disk(path: Path) -> Iterator[None]:
+def naming_a_full_disk(path: Path) -> Iterator[None]:
+    """Report a disk or a quota that runs out in the block as a fault of the output `path`."""
     try:
         yield
     except OSError as error:
