@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from idnascan.errors import IdnascanError
 from idnascan.io.fasta.sources import BgzipSource, PlainSource
+from idnascan.io.htslib import quiet_htslib
 from idnascan.io.output import atomic_file
 
 BASE_LETTERS = bytes(range(ord("A"), ord("Z") + 1)) + bytes(range(ord("a"), ord("z") + 1)) + b"-*."
@@ -116,10 +117,8 @@ def _index_with_pyfaidx(fasta: Path, fai: Path) -> None:
 def _index_with_htslib(fasta: Path, fai: Path, gzi: Path) -> None:
     import pysam
 
-    verbosity = pysam.set_verbosity(0)  # Its complaints are vague, and the tidy copy mends or names each fault.
     try:
-        pysam.faidx("--fai-idx", str(fai), "--gzi-idx", str(gzi), str(fasta.resolve()))
+        with quiet_htslib():  # The tidy copy mends or names each fault.
+            pysam.faidx("--fai-idx", str(fai), "--gzi-idx", str(gzi), str(fasta.resolve()))
     except pysam.SamtoolsError as error:
         raise NotIndexable from error
-    finally:
-        pysam.set_verbosity(verbosity)
