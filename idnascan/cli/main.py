@@ -4,6 +4,9 @@ import logging
 import os
 import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -25,18 +28,41 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with _termination_as_interrupt():
+                return super().invoke(ctx)
         except BrokenPipeError:
             # The reader left (`| head`). Python flushes stdout again on exit, so point it at nothing.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             click.echo("Interrupted.", err=True)
-            ctx.exit(128 + signal.SIGINT)
+            ctx.exit(128 + (interrupt.args[0] if isinstance(interrupt, _Terminated) else signal.SIGINT))
         except (IdnascanError, OSError) as error:
             if ctx.params["debug"]:
                 raise
             raise click.ClickException(_describe(error)) from error
+
+
+class _Terminated(KeyboardInterrupt):
+    """Holds the signal's number."""
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Clean up after a scheduler's SIGTERM or a closed terminal as after Ctrl-C. `nohup` still holds."""
+
+    def interrupt(number: int, frame: object) -> None:
+        raise _Terminated(number)
+
+    may_handle = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if may_handle and signal.getsignal(n) is signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _describe(error: Exception) -> str:

@@ -94,7 +94,6 @@ def test_tabix_queries_the_index(written, name):
 @pytest.mark.parametrize("extension", EXTENSIONS)
 def test_tracks_read_back(written, extension, monkeypatch):
     monkeypatch.setattr("idnascan.io.tracks.reader._BLOCK_BYTES", 100_000)
-    monkeypatch.setattr("idnascan.io.tracks.reader._BLOCK_BASES", int(written.parts[0].starts[9000]) + 1)
     assert listed(read_track(written.folder / f"track.{extension}", LENGTHS)) == written.expected
 
 

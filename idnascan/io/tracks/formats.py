@@ -4,6 +4,7 @@ from enum import Enum
 from pathlib import Path
 
 from idnascan.errors import IdnascanError
+from idnascan.io.output import is_stream
 
 
 class TrackFormat(Enum):
@@ -26,10 +27,14 @@ class TrackFormat(Enum):
 
 
 def track_format(path: Path) -> TrackFormat:
-    """The format that a path's extension picks."""
-    for candidate in TrackFormat:
-        if path.name.lower().endswith(candidate.value):
-            return candidate
-    raise IdnascanError(
-        f"{path}: the extension names no track format. Use .bedGraph, .bedGraph.gz, .bw, .tsv or .tsv.gz."
-    )
+    """The format that a path's extension picks. A pipe or a device, such as /dev/stdout, needs none."""
+    kind = next((kind for kind in TrackFormat if path.name.lower().endswith(kind.value)), None)
+    if is_stream(path):
+        if kind not in (None, TrackFormat.BEDGRAPH, TrackFormat.TSV):
+            raise IdnascanError(f"{path} is a pipe or a device, which cannot be indexed. Write this format to a file.")
+        return kind or TrackFormat.BEDGRAPH
+    if kind is None:
+        raise IdnascanError(
+            f"{path}: the extension names no track format. Use .bedGraph, .bedGraph.gz, .bw, .tsv or .tsv.gz."
+        )
+    return kind

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from idnascan.io.bigwig import bigwig_intervals, open_bigwig
 from idnascan.io.text import open_bytes
 from idnascan.io.tracks.formats import TrackFormat, track_format
 from idnascan.io.tracks.rows import Rows
 
 _BLOCK_BYTES = 2**23
-_BLOCK_BASES = 2**21
 
 
 def read_track(path: Path, lengths: dict[str, int]) -> Iterator[Rows]:
-    """The rows on the contigs of `lengths`, the genome's, in its order and a block at a time."""
+    """The rows on the contigs of `lengths`, the genome's, in its order; text is read a block at a time."""
     kind = track_format(path)
     return _read_bigwig(path, lengths) if kind is TrackFormat.BIGWIG else _read_text(path, kind.has_strands)
 
@@ -45,12 +45,8 @@ def _read_text(path: Path, has_strands: bool) -> Iterator[Rows]:
 
 
 def _read_bigwig(path: Path, lengths: dict[str, int]) -> Iterator[Rows]:
-    import pyBigWig
-
-    with pyBigWig.open(str(path)) as file:
+    with open_bigwig(path) as file:
         for contig, length in lengths.items():
-            for start in range(0, length, _BLOCK_BASES):
-                if intervals := file.intervals(contig, start, min(start + _BLOCK_BASES, length)):
-                    starts, ends, values = np.array(intervals).T
-                    rows = Rows(contig, starts.astype(np.int64), ends.astype(np.int64), values.astype(np.float32))
-                    yield rows.select(starts >= start)  # A row across the edge came with the last block.
+            starts, ends, values = bigwig_intervals(file, contig, 0, length)
+            if len(starts):
+                yield Rows(contig, starts.astype(np.int64), ends.astype(np.int64), values)

@@ -2,10 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from idnascan.errors import IdnascanError
+from idnascan.io.htslib import bgzip_output, explaining_failure
 from idnascan.io.tracks.formats import TrackFormat
 from idnascan.io.tracks.lines import TSV_COLUMNS, format_lines
 from idnascan.io.tracks.rows import Rows
@@ -35,21 +35,9 @@ def plain_sink(path: Path, kind: TrackFormat) -> Iterator[Sink]:
 def bgzip_sink(path: Path, kind: TrackFormat, index: Path, shown_as: Path) -> Iterator[Sink]:
     import pysam
 
-    path.touch()  # pysam crashes on a path that it cannot create.
-    file = pysam.BGZFile(str(path), "wb2", None)  # A low level: a third of the time for a tenth more bytes.
-
-    def write(data: bytes) -> None:
-        with _explain_failure(shown_as):
-            file.write(data)
-
-    try:
+    with bgzip_output(path, shown_as) as write:
         yield _line_sink(write, kind)
-    except BaseException:
-        with suppress(OSError):
-            file.close()
-        raise
-    with _explain_failure(shown_as):
-        file.close()
+    with explaining_failure(shown_as):
         pysam.tabix_index(
             str(path), force=True, seq_col=0, start_col=1, end_col=2, zerobased=True, line_skip=int(kind.has_strands),
             index=str(index), csi=index.suffix == ".csi",
@@ -64,12 +52,3 @@ def _line_sink(write: Callable[[bytes], object], kind: TrackFormat) -> Sink:
         write(format_lines(batch, kind.has_strands))
 
     return sink
-
-
-@contextmanager
-def _explain_failure(path: Path) -> Iterator[None]:
-    """htslib's errors name neither the file nor the cause."""
-    try:
-        yield
-    except OSError as error:
-        raise IdnascanError(f"{path} could not be written ({error}). Check that its disk is not full.") from error

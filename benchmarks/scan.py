@@ -1,0 +1,107 @@
+"""`predict` and `merge` on a CPU, with the default model."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Bench, Timing
+from benchmarks.simulate import mammalian_letters, write_fasta
+from idnascan.io.output import atomic_file
+from idnascan.io.tracks import Rows, open_tracks
+from idnascan.scan.record import file_checksum, write_record
+
+SHARDS = 4
+
+
+def run(bench: Bench) -> None:
+    small, large = (1, 2) if bench.quick else (10, 100)
+    genome = bench.genome(small)
+    _start_up(bench, genome)
+
+    for megabases in (small, large):
+        report_scan(bench, f"{megabases} Mb to bedGraph", bench.genome(megabases), "bedGraph", target="under 1,500 MB")
+    report_scan(bench, f"{small} Mb to bigWig", genome, "bw")
+    report_scan(bench, f"{small} Mb to bgzipped bedGraph", genome, "bedGraph.gz")
+    report_scan(bench, f"{small} Mb to 100-base bins", genome, "bedGraph", "--bin", 100)
+    dense = bench.genome(small / 20)
+    report_scan(bench, f"{small / 20:g} Mb, any C, to TSV", dense, "tsv", "--sites", "C", target="under 1,500 MB")
+
+    # A context model reads kilobases of padding for each contig, which would hide the pipeline's own cost.
+    for contigs in (100, 1000) if bench.quick else (10_000, 100_000):
+        draft = bench.genome(contigs * 300 / 1e6, contigs)
+        work = f"{contigs:,} contigs of 300 bases, human-cpg-71"
+        report_scan(bench, work, draft, "bedGraph", "--model", "human-cpg-71", target="linear")
+    for contigs in (10, 100) if bench.quick else (1000, 10_000):
+        draft = bench.genome(contigs * 300 / 1e6, contigs)
+        report_scan(bench, f"{contigs:,} contigs of 300 bases", draft, "bedGraph", target="linear")
+
+    gap = 10 * large
+    report_scan(bench, f"1 Mb and {gap:,} Mb of N", _gapped_genome(bench, gap), "bedGraph", target="N almost free")
+    _merge(bench, genome, small)
+
+
+def report_scan(
+    bench: Bench, work: str, genome: Path, extension: str, *options: object, target: str = "", device: str = "cpu"
+) -> Timing:
+    track = bench.folder / f"scan.{extension}"
+    timing = bench.command("predict", "--genome", genome, "--device", device, "-o", track, *options)
+    record = json.loads(Path(f"{track}.json").read_text())
+    note = (
+        f"{record['sites_scored']:,} sites, {record['sites_scored'] / timing.wall:,.0f} a second, {record['precision']}"
+    )
+    bench.report(f"predict, {work}", timing, target=target, note=note)
+    track.unlink()
+    return timing
+
+
+def _start_up(bench: Bench, genome: Path) -> None:
+    repeats = range(1 if bench.quick else 5)
+    region = ("predict", "--genome", genome, "--region", "chr1:187000-192000", "--device", "cpu")
+    pairs = [(bench.process([sys.executable, "-c", "import torch"]), bench.command(*region)) for _ in repeats]
+    torch_alone, whole = map(min, zip(*pairs, strict=True))
+    note = f"{whole.wall / torch_alone.wall:.2f}x the time of importing torch; best of {len(repeats)}"
+    bench.report("predict, a 5-kb region", whole, torch_alone, target="at most 1.5x the time", note=note)
+
+
+def _gapped_genome(bench: Bench, megabases: int) -> Path:
+    path = bench.folder / f"gapped-{megabases}Mb.fa"
+    if not path.exists():
+        gap = np.full(megabases * 100_000, ord("N"), dtype=np.uint8)
+        random = np.random.default_rng(0)
+        contigs = ((f"chr{number}", np.append(gap, mammalian_letters(random, 100_000))) for number in range(1, 11))
+        with atomic_file(path) as draft:
+            Path(f"{path}.fai").write_text(write_fasta(draft, contigs))
+    return path
+
+
+def _merge(bench: Bench, genome: Path, megabases: int) -> None:
+    shards = [bench.folder / f"shard{number}.bedGraph" for number in range(1, SHARDS + 1)]
+    scan = ("predict", "--genome", genome, "--device", "cpu")
+    times = [bench.command(*scan, "--shard", f"{i}/{SHARDS}", "-o", path) for i, path in enumerate(shards, start=1)]
+    note = f"the slowest; the quickest took {min(times).wall:.2f} s"
+    bench.report(f"predict, one of {SHARDS} shards of {megabases} Mb", max(times), note=note)
+
+    record = json.loads(Path(f"{shards[0]}.json").read_text())
+    for rows in (10_000, 100_000) if bench.quick else (300_000, 30_000_000):
+        shards = _made_up_shards(bench, record, rows)
+        for extension in ("bedGraph", "bw") if rows < 10**6 else ("bedGraph",):
+            timing = bench.command("merge", *shards, "-o", bench.folder / f"merged.{extension}")
+            bench.report(f"merge, {rows:,} rows to .{extension}", timing)
+        for path in (*shards, bench.folder / "merged.bedGraph"):
+            path.unlink()
+
+
+def _made_up_shards(bench: Bench, record: dict, rows: int) -> list[Path]:
+    """Shards with random scores, since scanning this many sites would take far longer than merging them."""
+    random = np.random.default_rng(0)
+    starts = np.cumsum(random.integers(2, 160, rows // SHARDS))
+    lengths = {f"chr{number}": int(starts[-1]) + 2 for number in range(1, SHARDS + 1)}
+    paths = [bench.folder / f"made-up-{contig}.bedGraph" for contig in lengths]
+    for number, (path, contig) in enumerate(zip(paths, lengths, strict=True), start=1):
+        with open_tracks([path], lengths) as track:
+            track.write(Rows(contig, starts, starts + 2, random.random(len(starts), np.float32)))
+        shard = record["shard"] | {"number": number, "contigs": lengths, "track_checksum": file_checksum(path)}
+        write_record(path, record | {"rows": len(starts), "shard": shard})
+    return paths

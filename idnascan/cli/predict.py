@@ -1,0 +1,72 @@
+"""`idnascan predict`."""
+
+from pathlib import Path
+
+import click
+
+from idnascan.cli.options import (
+    INPUT_FILE,
+    chip_option,
+    device_option,
+    genome_option,
+    model_option,
+    precision_option,
+    threads_option,
+)
+from idnascan.cli.track_options import command_line, tracks_option
+
+
+@click.command()
+@genome_option
+@click.option(
+    "--region",
+    "regions",
+    metavar="CONTIG[:START-END]",
+    multiple=True,
+    help="1-based and inclusive; may be repeated.  [default: the whole genome]",
+)
+@click.option("--regions", "bed", type=INPUT_FILE, metavar="BED", help="Regions from a BED file.")
+@model_option
+@tracks_option
+@click.option("--bin", "bin_width", type=click.IntRange(1, 2**32), metavar="N", help="Write means over N-base bins.")
+@click.option(
+    "--strand",
+    type=click.Choice(["both", "forward"], case_sensitive=False),
+    default="both",
+    help="With both, a CpG's score is the mean of its two strands.",
+)
+@click.option(
+    "--sites", metavar="RULE", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.  [default: the model's]"
+)
+@chip_option
+@device_option
+@precision_option
+@threads_option
+@click.option("--shard", metavar="I/N", help="Scan the Ith of N even parts, counting from 1, for `idnascan merge`.")
+@click.option("--resume", is_flag=True, help="Carry on from the last chunk that a killed run finished.")
+def predict(
+    genome: Path,
+    regions: tuple[str, ...],
+    bed: Path | None,
+    model: str | None,
+    outputs: tuple[Path, ...],
+    bin_width: int | None,
+    strand: str,
+    sites: str | None,
+    chip: dict[str, Path],
+    device: str,
+    precision: str,
+    shard: str | None,
+    resume: bool,
+) -> None:
+    """Score every site of a genome, or of some regions, and write a track."""
+    from idnascan.scan.job import ScanJob
+    from idnascan.scan.predict import predict_tracks
+    from idnascan.scan.shards import Shard
+
+    job = ScanJob(
+        genome=genome, outputs=outputs, regions=regions, bed=bed, model=model, sites=sites,
+        both_strands=strand == "both", bin_width=bin_width, chip=chip, device=device, precision=precision,
+        shard=None if shard is None else Shard.parse(shard), resume=resume,
+    )  # fmt: skip
+    predict_tracks(job, command_line())

@@ -1,0 +1,173 @@
+"""Kills, interrupts, closed pipes and full disks."""
+
+import fcntl
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from toy_models import save_toy_model
+
+from idnascan.scan import predict as pipeline
+
+CHUNK_BASES = 2000
+
+# The command, with short chunks, sending itself a signal just before it scores the fifth.
+SIGNALLED_RUN = f"""
+import itertools, os, sys
+from idnascan.cli.main import main
+from idnascan.scan import predict
+
+score_chunk, calls = predict.score_chunk, itertools.count(1)
+def score_or_stop(*arguments):
+    if next(calls) == 5:
+        os.kill(os.getpid(), int(sys.argv[1]))
+    return score_chunk(*arguments)
+predict.score_chunk, predict.default_chunk_bases = score_or_stop, lambda model: {CHUNK_BASES}
+main(sys.argv[2:])
+"""
+
+
+@pytest.fixture
+def arguments(fasta, model_folder):
+    return ["predict", "--genome", fasta, "--model", model_folder, "--device", "cpu", "--precision", "fp32"]
+
+
+@pytest.fixture
+def scoring(monkeypatch):
+    """Short chunks. `calls` counts those scored, and the call numbered `interrupt_at` gets a Ctrl-C."""
+    score_chunk = pipeline.score_chunk
+
+    def counted(*arguments):
+        counted.calls += 1
+        if counted.calls == counted.interrupt_at:
+            raise KeyboardInterrupt
+        return score_chunk(*arguments)
+
+    counted.calls, counted.interrupt_at = 0, None
+    monkeypatch.setattr(pipeline, "score_chunk", counted)
+    monkeypatch.setattr(pipeline, "default_chunk_bases", lambda model: CHUNK_BASES)
+    return counted
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@contextmanager
+def disk_full_at(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_resume_after_a_kill_scores_only_what_is_left(predict, arguments, scoring, tmp_path, monkeypatch):
+    expected = predict("--bin", 300).stdout
+    chunks, scoring.calls = scoring.calls, 0
+    options = ["--bin", "300", "-o", tmp_path / "a.bedGraph", "-o", tmp_path / "a.bw"]
+    killed = subprocess.run([sys.executable, "-c", SIGNALLED_RUN, str(signal.SIGKILL.value), *arguments, *options])
+    assert killed.returncode == -signal.SIGKILL
+    assert all(name.startswith(".") for name in names(tmp_path))
+
+    monkeypatch.setattr(pipeline, "default_chunk_bases", lambda model: 999)  # As on another device.
+    predict(*options, "--resume")
+    assert scoring.calls == chunks - 4
+    assert (tmp_path / "a.bedGraph").read_text() == expected
+    assert names(tmp_path) == ["a.bedGraph", "a.bedGraph.json", "a.bw", "a.bw.json"]
+
+
+@pytest.mark.parametrize("lost", [1, 30, 700, 10**6])
+def test_resume_survives_a_journal_cut_anywhere(predict, scoring, tmp_path, lost):
+    expected = predict().stdout
+    scoring.interrupt_at = scoring.calls + 4
+    predict("-o", tmp_path / "a.bedGraph", "--resume", fails=True)
+    [journal] = tmp_path.iterdir()
+    journal.write_bytes(journal.read_bytes()[:-lost])
+    scoring.interrupt_at = scoring.calls + 16
+    predict("-o", tmp_path / "a.bedGraph", "--resume", fails=True)
+    predict("-o", tmp_path / "a.bedGraph", "--resume")
+    assert (tmp_path / "a.bedGraph").read_text() == expected
+
+
+def test_resume_refuses_a_changed_genome_model_or_option(predict, scoring, fasta, tmp_path):
+    genome = tmp_path / "genome.fa"
+    shutil.copy(fasta, genome)
+    options = ["--genome", genome, "-o", tmp_path / "a.bedGraph", "--resume"]
+    scoring.interrupt_at = 3
+    predict(*options, fails=True)
+    changes = {
+        "model": ["--model", save_toy_model(tmp_path / "toy", context=True, seed=1)],
+        "regions": ["--region", "chr2"],
+        "--bin": ["--bin", 100],
+        "--strand": ["--strand", "forward"],
+        "--shard": ["--shard", "1/2"],
+        "--precision": ["--precision", "bf16"],
+    }
+    for name, change in changes.items():
+        assert f"its {name} changed" in predict(*options, *change, fails=True).stderr
+
+    before = genome.stat()
+    genome.write_text(genome.read_text().replace("A", "T", 1))
+    assert "its genome changed" in predict(*options, fails=True).stderr
+    os.utime(genome, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "its genome or ChIP-seq changed" in predict(*options, fails=True).stderr
+    assert not (tmp_path / "a.bedGraph").exists()
+    predict(*options[:-1])
+    assert (tmp_path / "a.bedGraph").read_text() == predict("--genome", genome).stdout
+
+
+def test_resume_needs_a_file(predict):
+    assert "-o FILE" in predict("--resume", fails=True).stderr
+
+
+def test_two_scans_cannot_share_an_output(predict, tmp_path):
+    with (tmp_path / ".a.bw.resume").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "Another scan" in predict("-o", tmp_path / "a.bw", fails=True).stderr
+    assert names(tmp_path) == [".a.bw.resume"]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ctrl_c_leaves_only_the_older_output(predict, scoring, tmp_path, threads, monkeypatch):
+    monkeypatch.setattr(pipeline, "thread_count", lambda: threads)
+    (tmp_path / "a.bw").write_text("older")
+    scoring.interrupt_at = 5
+    assert predict("-o", tmp_path / "a.bw", "-o", tmp_path / "a.bedGraph.gz", fails=True).exit_code == 130
+    assert (names(tmp_path), (tmp_path / "a.bw").read_text()) == (["a.bw"], "older")
+
+
+def test_sigterm_cleans_up_as_ctrl_c_does(arguments, tmp_path):
+    command = [sys.executable, "-c", SIGNALLED_RUN, str(signal.SIGTERM.value), *arguments, "-o", tmp_path / "a.bw"]
+    stopped = subprocess.run(command, capture_output=True, text=True)
+    assert stopped.returncode == 128 + signal.SIGTERM
+    assert "Traceback" not in stopped.stderr
+    assert names(tmp_path) == []
+
+
+def test_a_closed_pipe_ends_the_scan_quietly(arguments):
+    command = [sys.executable, "-m", "idnascan", "--quiet", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("name", ["a.bedGraph", "a.bedGraph.gz", "a.tsv", "a.bw"])
+@pytest.mark.parametrize("room", [700, 8000])
+def test_a_full_disk_gets_a_message_and_leaves_the_older_output(cli, predict, tmp_path, name, room):
+    output = tmp_path / "out" / name
+    output.parent.mkdir()
+    output.write_text("older")
+    predict("--shard", "1/1", "-o", tmp_path / "shard.tsv")
+    with disk_full_at(room):
+        results = [predict("-o", output, fails=True), cli("merge", tmp_path / "shard.tsv", "-o", output, fails=True)]
+    for result in results:
+        assert str(output) in result.stderr
+        assert "disk" in result.stderr
+    assert (names(output.parent), output.read_text()) == ([name], "older")

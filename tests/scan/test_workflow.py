@@ -1,0 +1,48 @@
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from scan_oracle import assert_same_track, parse_bedgraph
+
+WORKFLOW = Path(__file__).resolve().parents[2] / "workflow"
+
+
+def snakemake(folder, example_data, *options, **environment):
+    (folder / "example_data").symlink_to(example_data)
+    command = [sys.executable, "-m", "snakemake", "--snakefile", WORKFLOW / "Snakefile", "--cores", "2"]
+    command += ["--configfile", WORKFLOW / "config.example.yaml", *options]
+    environment = os.environ | {"PYTHONPATH": str(WORKFLOW.parent), **environment}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr + "".join(log.read_text() for log in folder.glob("*/logs/*"))
+    return done.stdout + done.stderr
+
+
+def test_the_workflow_scans_merges_and_compares(cli, example_data, model_folder, tmp_path):
+    settings = {
+        "idnascan": shlex.join([sys.executable, "-m", "idnascan"]),
+        "model": model_folder,
+        "folder": "my results",
+        "shards": 2,
+        "threads": 1,
+        "tracks": "[all.bw, all.bedGraph]",
+        "predict_options": "--precision fp32",
+    }
+    snakemake(tmp_path, example_data, "--config", *(f"{name}={value}" for name, value in settings.items()))
+    one_run = cli("predict", "--genome", example_data / "genome.fa", "--model", model_folder, "--precision", "fp32")
+    merged = parse_bedgraph((tmp_path / "my results" / "all.bedGraph").read_text())
+    assert_same_track(merged, parse_bedgraph(one_run.stdout), 1.01e-4)
+    assert len(merged) / 2 < json.loads((tmp_path / "my results" / "comparison.json").read_text())["sites"]["n"]
+    assert not list(tmp_path.glob("*/shards/*"))
+
+
+def test_shards_are_dealt_to_the_gpus_and_the_slurm_profile_asks_for_one(example_data, tmp_path):
+    profile = ["--profile", WORKFLOW / "profiles" / "slurm", "--executor", "dryrun"]
+    plan = snakemake(tmp_path, example_data, "--printshellcmds", *profile, CUDA_VISIBLE_DEVICES="3,5")
+    devices = dict(re.findall(r"--shard (\d)/4 .* --device (\S+)", plan))
+    assert devices == {"1": "cuda:0", "2": "cuda:1", "3": "cuda:0", "4": "cuda:1"}
+    assert plan.count("cuda_slot_0=1") == plan.count("cuda_slot_1=1") == 2
+    assert len(re.findall(r"resources:.*\bgpu=1", plan)) == 4
