@@ -1,0 +1,93 @@
+"""`idnascan dataset`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from idnascan.cli.call_options import call_options
+from idnascan.cli.options import INPUT_FILE, _named_files, chip_option, genome_option, threads_option
+from idnascan.datasets.recipe import DEFAULT_FLANK, DEFAULT_WINDOW, PRESETS, Recipe, Selection
+
+if TYPE_CHECKING:
+    from idnascan.io.calls import CallOptions
+
+_FILE_LISTS = ("--wgbs", "--hypomethylated")
+_SELECTIONS = {"regions": "", "validation": "validation-", "test": "test-"}
+
+
+class _TakesFileLists(click.Command):
+    """Reads `--wgbs A B`, which is what a shell makes of `--wgbs *.cov`, as `--wgbs A --wgbs B`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        for word in args:
+            if len(spelt_out) >= 2 and spelt_out[-2] in _FILE_LISTS and not word.startswith("-"):
+                spelt_out.append(spelt_out[-2])
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
+
+def _selection_options(name: str, purpose: str) -> Callable:
+    prefix = _SELECTIONS[name]
+    texts = click.option(
+        f"--{prefix}region", f"{name}_texts", metavar="REGION", multiple=True,
+        help=f"{purpose}: CONTIG or CONTIG:START-END, 1-based; may be repeated.",
+    )  # fmt: skip
+    bed = click.option(
+        f"--{prefix}regions", f"{name}_bed", metavar="BED", type=INPUT_FILE, help="The same, from a file."
+    )
+    return lambda command: texts(bed(command))
+
+
+@click.command(cls=_TakesFileLists)
+@genome_option
+@click.option(
+    "--wgbs", metavar="CALLS...", type=INPUT_FILE, multiple=True, help="Methylation calls; several are pooled."
+)
+@click.option(
+    "--hypomethylated", metavar="BED...", type=INPUT_FILE, multiple=True,
+    help="Hypomethylated regions, one file a sample, as soft labels for every CpG.",
+)  # fmt: skip
+@click.option(
+    "-o", "--output", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), required=True,
+    help="The dataset folder to write.",
+)  # fmt: skip
+@_selection_options("regions", "Use only this")
+@_selection_options("validation", "Validate on this")
+@_selection_options("test", "Test on this")
+@click.option("--sites", metavar="RULE", default="CpG", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.")
+@click.option("--window", default=DEFAULT_WINDOW, help="Bases centred on a site that must all be A, C, G or T.")
+@click.option(
+    "--flank", type=int,
+    help=f"Bases kept on each side of a site; splits lie twice this apart.  [default: {DEFAULT_FLANK}]",
+)  # fmt: skip
+@click.option(
+    "--preset", type=click.Choice(PRESETS, case_sensitive=False), default=PRESETS[0],
+    help="levels: every level, weighted by coverage. paper: 100% against 0% at 10-200x, in genes, thinned, balanced.",
+)  # fmt: skip
+@click.option("--genes", metavar="GTF", type=INPUT_FILE, help="Keep only promoters and gene bodies; GTF or GFF3.")
+@click.option("--min-coverage", type=click.IntRange(min=1), help="Fewest reads, over all files.  [default: 1]")
+@click.option("--max-coverage", type=click.IntRange(min=1), help="Most reads, over all files.  [default: no limit]")
+@chip_option
+@click.option(
+    "--extra-target", "extra_targets", metavar="NAME=PEAKS", multiple=True, callback=_named_files,
+    help="Peaks that the model also learns to predict while training; may be repeated.",
+)  # fmt: skip
+@click.option("--modification-name", help="For the model's card.  [default: 5mC at a C, 6mA at an A]")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the automatic split, thinning and balancing.")
+@call_options
+@threads_option
+def dataset(genome: Path, output: Path, call_options: "CallOptions", **choices: Any) -> None:
+    """Make a training set from a genome and methylation calls.
+
+    A validation or test part that is not given is a tenth of the sites: whole contigs if they divide so, else blocks.
+    """
+    from idnascan.datasets.build import make_dataset
+    from idnascan.datasets.summary import format_summary
+
+    for name in _SELECTIONS:
+        choices[name] = Selection(choices.pop(f"{name}_texts"), choices.pop(f"{name}_bed"))
+    built = make_dataset(genome, Recipe(**choices), output, call_options)
+    click.echo(format_summary(built.summary))

@@ -1,0 +1,65 @@
+"""The human 5mC recipe of iDNA-ABF: fully methylated against unmethylated sites of genes, thinned and balanced."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from idnascan.datasets.identity import distinct_sites
+from idnascan.datasets.labels import Evidence
+from idnascan.datasets.loci import by_chunk
+from idnascan.datasets.splits import SPLIT_NAMES
+from idnascan.errors import IdnascanError
+from idnascan.io.genes import read_genes
+from idnascan.io.genome import Genome
+from idnascan.io.regions import Region
+from idnascan.sequence import Codes, reverse_complement
+
+COVERAGE = (10, 200)
+"""Asked of both classes. The paper's text takes uncovered sites as negatives, which would teach mappability."""
+
+
+def gene_regions(path: Path, genome: Genome) -> list[Region]:
+    """The promoters and gene bodies of a GTF or GFF3 file."""
+    genes = read_genes(path, genome)
+    return genes.promoters() + genes.bodies()
+
+
+def dissimilar(sites: Evidence, genome: Genome, window: int, width: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Sites that are all under 80% identical. The rarer class wins a tie, since it sets the dataset's size."""
+    methylated = sites.levels > 0.5
+    rarer = methylated == (methylated.mean() < 0.5)
+    spans = _own_strand_spans(sites, genome, window, width)
+    return distinct_sites(sites.loci, spans, window, rarer + rng.random(len(rarer)), rng)
+
+
+def balanced(levels: NDArray[np.float32], parts: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.bool_]:
+    """In each split, all of the rarer class and as many of the other, drawn at random."""
+    keep = np.zeros(len(levels), dtype=bool)
+    for part, name in SPLIT_NAMES.items():
+        classes = [np.flatnonzero((parts == part) & (levels == level)) for level in (0, 1)]
+        require_both_classes(levels[parts == part], f"the {name} split")
+        for members in classes:
+            keep[rng.choice(members, min(map(len, classes)), replace=False)] = True
+    return keep
+
+
+def require_both_classes(levels: NDArray[np.float32], where: str) -> None:
+    unmethylated, methylated = np.count_nonzero(levels == 0), np.count_nonzero(levels == 1)
+    if not unmethylated or not methylated:
+        raise IdnascanError(
+            f"The paper's recipe leaves {methylated:,} sites at 100% and {unmethylated:,} at 0% in {where}, and "
+            "needs both. Lower --min-coverage, hold out other regions, or leave out --preset to use every level."
+        )
+
+
+def _own_strand_spans(sites: Evidence, genome: Genome, window: int, width: int) -> Codes:
+    length = window + width - 1
+    spans = np.empty((len(sites.loci), length), dtype=np.uint8)
+    for contig, rows, positions in by_chunk(sites.loci, genome):
+        start = int(positions[0]) - window // 2
+        codes = genome.fetch(contig, start, int(positions[-1]) - window // 2 + length)
+        spans[rows] = sliding_window_view(codes, length)[positions - positions[0]]
+    spans[sites.reverse] = reverse_complement(spans[sites.reverse])
+    return spans

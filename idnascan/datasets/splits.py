@@ -1,0 +1,118 @@
+"""Which sites are held out for validation and testing, and the gaps that keep the splits apart."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idnascan.datasets.examples import TEST, TRAIN, VALIDATION
+from idnascan.datasets.loci import Loci, by_contig, inside, split_loci
+from idnascan.errors import IdnascanError
+from idnascan.io.genome import Genome
+from idnascan.io.regions import Region
+
+SPLIT_NAMES = {TRAIN: "train", VALIDATION: "validation", TEST: "test"}
+BLOCKS_PER_ROUND = 10
+HELD_OUT_SHARE = 1 / BLOCKS_PER_ROUND
+MAX_ROUNDS = 10
+GAPS_PER_BLOCK = 20
+"""More rounds of blocks are cut only while each block stays this many gaps long."""
+
+
+class Split(NamedTuple):
+    parts: NDArray[np.uint8]
+    """TRAIN, VALIDATION or TEST for each site."""
+    held_out: dict[int, list[Region]]
+    methods: dict[int, str]
+    """How each held-out part was chosen: "regions", "contigs" or "blocks"."""
+
+
+def gap_width(flank: int, width: int) -> int:
+    """The least distance between two sites that see no base in common, on either strand."""
+    return 2 * flank + width
+
+
+def split_sites(loci: Loci, genome: Genome, wanted: dict[int, list[Region] | None], gap: int, seed: int) -> Split:
+    """Hold out each part in `wanted`: its regions, or for None a tenth of the sites, in contigs or else in blocks."""
+    parts = np.full(len(loci), TRAIN, dtype=np.uint8)
+    held_out = {part: regions for part, regions in wanted.items() if regions is not None}
+    methods = dict.fromkeys(held_out, "regions")
+    for part, regions in held_out.items():
+        chosen = inside(loci, regions, genome)
+        if not chosen.any():
+            raise IdnascanError(f"The {SPLIT_NAMES[part]} regions hold no labelled site. Choose regions with labels.")
+        if (parts[chosen] != TRAIN).any():
+            raise IdnascanError("The validation and test regions overlap. Give each site to one of them.")
+        parts[chosen] = part
+    if (parts != TRAIN).all():
+        raise IdnascanError("The validation and test regions hold every labelled site. Leave some to train on.")
+
+    if missing := [part for part in wanted if part not in held_out]:
+        rng = np.random.default_rng(seed)
+        contigs = _whole_contigs(loci, parts, genome, missing, rng)
+        for part, regions in (contigs or _blocks(loci, parts, genome, missing, gap, rng)).items():
+            parts[inside(loci, regions, genome)] = part
+            held_out[part], methods[part] = regions, "contigs" if contigs else "blocks"
+    return Split(parts, held_out, methods)
+
+
+def clear_of_gaps(loci: Loci, parts: NDArray[np.uint8], gap: int) -> NDArray[np.bool_]:
+    """Which sites to keep so that the splits lie `gap` apart. Training gives way first, and the test set never."""
+    clear = np.ones(len(loci), dtype=bool)
+    for part in (TEST, VALIDATION):
+        held = loci[(parts == part) & clear]
+        if len(held):
+            following = np.searchsorted(held, loci - gap, side="right").clip(max=len(held) - 1)
+            clear &= (parts >= part) | (np.abs(held[following] - loci) >= gap)
+    return clear
+
+
+def _whole_contigs(
+    loci: Loci, parts: NDArray[np.uint8], genome: Genome, missing: Sequence[int], rng: np.random.Generator
+) -> dict[int, list[Region]] | None:
+    """Contigs that come near the held-out share for each missing part; None if the contigs do not divide so."""
+    free = {contig: len(positions) for contig, rows, positions in by_contig(loci, genome) if not parts[rows].any()}
+    names = list(genome.lengths)
+    order = [names[index] for index in rng.permutation(len(names))]
+    target = HELD_OUT_SHARE * np.count_nonzero(parts == TRAIN)
+    chosen = {}
+    for part in missing:
+        taken, count = set(), 0
+        for contig in order:
+            if contig in free and count < 0.8 * target and count + free[contig] <= 1.5 * target:
+                count += free.pop(contig)
+                taken.add(contig)
+        if count < 0.5 * target:
+            return None
+        chosen[part] = [Region(contig, 0, length) for contig, length in genome.lengths.items() if contig in taken]
+    return chosen
+
+
+def _blocks(
+    loci: Loci, parts: NDArray[np.uint8], genome: Genome, missing: Sequence[int], gap: int, rng: np.random.Generator
+) -> dict[int, list[Region]]:
+    """Cut the free sites into rounds of ten blocks of equal count, and give one of each round to each missing part."""
+    free = np.flatnonzero(parts == TRAIN)
+    if len(free) < BLOCKS_PER_ROUND:
+        raise IdnascanError(f"Only {len(free)} labelled sites are left, too few to split. Give more calls or regions.")
+    span = int(np.diff(loci[free]).clip(max=GAPS_PER_BLOCK * gap).sum())
+    rounds = int(np.clip(span // (BLOCKS_PER_ROUND * GAPS_PER_BLOCK * gap), 1, MAX_ROUNDS))
+    blocks = np.array_split(free, BLOCKS_PER_ROUND * rounds)
+    places = rng.permutation(BLOCKS_PER_ROUND).tolist()
+    names = list(genome.lengths)
+    return {
+        part: [region for block in blocks[place::BLOCKS_PER_ROUND] for region in _covering(loci, block, names)]
+        for part, place in zip(missing, places, strict=False)
+    }
+
+
+def _covering(loci: Loci, block: NDArray[np.int64], names: list[str]) -> list[Region]:
+    """Regions that hold the sites numbered in `block` and no others."""
+    contigs, positions = split_loci(loci[block])
+    firsts = np.append(0, np.flatnonzero((np.diff(block) > 1) | (np.diff(contigs) > 0)) + 1)
+    lasts = np.append(firsts[1:], len(block)) - 1
+    return [
+        Region(names[contigs[first]], int(positions[first]), int(positions[last]) + 1)
+        for first, last in zip(firsts, lasts, strict=True)
+    ]
