@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 THRESHOLD = 0.5
 """A level or a score counts as methylated when it is above this."""
 _BLOCK = 1 << 16  # Sums run in float64, a cache-sized block at a time, so no whole array is ever widened.
+_CELLS = 1 << 21  # Enough to keep levels with six decimals apart.
+_FEWEST_FOR_A_TABLE = 1 << 16
 
 
 class _Tally(NamedTuple):
@@ -17,6 +19,20 @@ class _Tally(NamedTuple):
 
     true_positives: NDArray[np.int64]
     false_positives: NDArray[np.int64]
+
+
+class _Grades(NamedTuple):
+    """Each value's index among the distinct ones, ascending, and how often each of those occurs."""
+
+    indices: NDArray[np.integer]
+    counts: NDArray[np.int64]
+
+    def doubled_ranks(self) -> NDArray[np.uint32]:
+        return (2 * np.cumsum(self.counts) - self.counts).astype(np.uint32)[self.indices]
+
+    def tally(self, positive: NDArray[np.bool_]) -> _Tally:
+        positives = _count(self.indices[positive], len(self.counts))
+        return _Tally(*(np.append(0, np.cumsum(counts[::-1])) for counts in (positives, self.counts - positives)))
 
 
 def _paired(first: ArrayLike, second: ArrayLike) -> tuple[NDArray, NDArray]:
@@ -31,11 +47,28 @@ def _blocks(x: NDArray, y: NDArray) -> Iterator[tuple[NDArray[np.float64], NDArr
         yield x[start : start + _BLOCK].astype(np.float64), y[start : start + _BLOCK].astype(np.float64)
 
 
-def _run_edges(ascending: NDArray) -> NDArray[np.int64]:
-    """Where each run of equal values starts, then the length."""
-    changes = np.ones(len(ascending) + 1, dtype=bool)
-    np.not_equal(ascending[1:], ascending[:-1], out=changes[1:-1])
-    return np.flatnonzero(changes)
+def _grade(values: NDArray) -> _Grades:
+    """Levels and scores mostly repeat a few values, so a table of cells finds them many times quicker than a sort."""
+    if len(values) >= _FEWEST_FOR_A_TABLE and values.dtype in (np.float32, np.float64) and (span := np.ptp(values)):
+        cells = ((values - values.min()) / span * _CELLS).astype(np.uint32)
+        table = np.full(_CELLS + 1, np.inf, dtype=values.dtype)
+        table[cells] = values
+        crowded_out = np.flatnonzero(table[cells] != values)
+        if len(crowded_out) < len(values) / 4:
+            used = np.flatnonzero(table != np.inf)
+            distinct = np.union1d(table[used], values[crowded_out])
+            cell_grades = np.zeros(len(table), dtype=np.uint32)
+            cell_grades[used] = np.searchsorted(distinct, table[used])
+            grades = cell_grades[cells]
+            grades[crowded_out] = np.searchsorted(distinct, values[crowded_out])
+            return _Grades(grades, _count(grades, len(distinct)))
+    return _Grades(*np.unique(values, return_inverse=True, return_counts=True)[1:])
+
+
+def _count(grades: NDArray, distinct: int) -> NDArray[np.int64]:
+    counts = np.zeros(distinct, dtype=np.int64)
+    np.add.at(counts, grades, 1)  # Unlike bincount, it makes no 64-bit copy.
+    return counts
 
 
 def pearson(x: ArrayLike, y: ArrayLike) -> float | None:
@@ -53,34 +86,10 @@ def pearson(x: ArrayLike, y: ArrayLike) -> float | None:
     return float(np.clip(xy / (math.sqrt(xx) * math.sqrt(yy)), -1, 1))
 
 
-def _order_keys(values: NDArray) -> NDArray[np.uint32]:
-    """32-bit integers with the order and the ties of `values`."""
-    if values.dtype == np.float32 and not np.signbit(values).any():
-        return values.view(np.uint32)  # Floats without a sign sort as their bits do.
-    return np.unique(values, return_inverse=True)[1].astype(np.uint32)
-
-
 def spearman(x: ArrayLike, y: ArrayLike) -> float | None:
     """Spearman's rho, with tied values sharing their mean rank."""
     x, y = _paired(x, y)
-    if len(x) < 2:
-        return None
-    # Each pair rides in one 64-bit word and is sorted by either half in turn: far quicker than argsort and gather.
-    words = np.empty(len(x), dtype="<u8")
-    low, high = words.view("<u4")[0::2], words.view("<u4")[1::2]
-    high[:], low[:] = _order_keys(x), _order_keys(y)
-    words.sort()
-    x_ranks = _doubled_ranks(high)
-    np.left_shift(words, 32, out=words)
-    low[:] = x_ranks
-    del x_ranks
-    words.sort()
-    return pearson(low, _doubled_ranks(high))
-
-
-def _doubled_ranks(ascending: NDArray) -> NDArray[np.uint32]:
-    edges = _run_edges(ascending).astype(np.uint32)
-    return np.repeat(edges[:-1] + edges[1:], np.diff(edges))
+    return pearson(_grade(x).doubled_ranks(), _grade(y).doubled_ranks())
 
 
 def mean_absolute_error(x: ArrayLike, y: ArrayLike) -> float | None:
@@ -91,11 +100,7 @@ def mean_absolute_error(x: ArrayLike, y: ArrayLike) -> float | None:
 
 def _tally(labels: ArrayLike, scores: ArrayLike) -> _Tally:
     labels, scores = _paired(labels, scores)
-    ascending, positives = np.sort(scores), np.sort(np.compress(labels > THRESHOLD, scores))
-    below = _run_edges(ascending)
-    positives_below = np.append(np.searchsorted(positives, ascending[below[:-1]]), len(positives))
-    true_positives = len(positives) - positives_below[::-1]
-    return _Tally(true_positives, len(scores) - below[::-1] - true_positives)
+    return _grade(scores).tally(labels > THRESHOLD)
 
 
 def _auroc(tally: _Tally) -> float | None:
@@ -139,11 +144,14 @@ def pr_curve(labels: ArrayLike, scores: ArrayLike) -> tuple[NDArray[np.float64],
 def classification_metrics(labels: ArrayLike, scores: ArrayLike) -> dict[str, Any]:
     """`n`, `acc`, `sn`, `sp`, `mcc`, `auroc` and `average_precision`. A score above 0.5 calls a positive."""
     labels, scores = _paired(labels, scores)
-    labels, called = labels > THRESHOLD, scores > THRESHOLD
+    return _classification_metrics(labels > THRESHOLD, scores > THRESHOLD, _grade(scores))
+
+
+def _classification_metrics(labels: NDArray[np.bool_], called: NDArray[np.bool_], scores: _Grades) -> dict[str, Any]:
     n, positives, calls = len(labels), int(np.count_nonzero(labels)), int(np.count_nonzero(called))
     tp = int(np.count_nonzero(labels & called))
     fp, fn, tn = calls - tp, positives - tp, n - positives - calls + tp
-    tally = _tally(labels, scores)
+    tally = scores.tally(labels)
     return {
         "n": n,
         "acc": _ratio(tp + tn, n),
@@ -162,12 +170,13 @@ def _ratio(part: float, whole: float) -> float | None:
 def level_metrics(levels: ArrayLike, scores: ArrayLike) -> dict[str, Any]:
     """`pearson`, `spearman` and `mae` against measured levels, and the classification metrics of levels above 0.5."""
     levels, scores = _paired(levels, scores)
+    level_ranks, graded = _grade(levels).doubled_ranks(), _grade(scores)
     return {
         "n": len(levels),
         "pearson": pearson(levels, scores),
-        "spearman": spearman(levels, scores),
+        "spearman": pearson(level_ranks, graded.doubled_ranks()),
         "mae": mean_absolute_error(levels, scores),
-        **classification_metrics(levels, scores),
+        **_classification_metrics(levels > THRESHOLD, scores > THRESHOLD, graded),
     }
 
 

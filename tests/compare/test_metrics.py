@@ -9,9 +9,9 @@ from idnascan import metrics
 
 def sample(seed, dtype):
     rng = np.random.default_rng(seed)
-    n = int(rng.choice([40, 700, 70_000]))
+    n = (40, 700, 70_000)[seed % 3]
     levels = rng.beta(0.5, 0.4, n).round(rng.integers(1, 4))
-    scores = np.clip(levels + rng.normal(0, 0.4, n), 0, 1).round(rng.integers(1, 9))
+    scores = np.clip(levels + rng.normal(0, 0.4, n), 0, 1).round(2 + 2 * seed)
     return levels.astype(dtype), scores.astype(dtype)
 
 
@@ -59,6 +59,13 @@ def test_calibration_equals_scikit_learn():
     assert [row["predicted"] for row in found["bins"]] == pytest.approx(predicted)
     counts = np.histogram(scores, 10, (0, 1))[0]
     assert found["error"] == pytest.approx(np.average(abs(measured - predicted), weights=counts))
+
+
+def test_values_too_close_for_the_table_are_still_told_apart():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 70_000))
+    x[0] = 1e9
+    assert metrics.spearman(x, x + y) == pytest.approx(stats.spearmanr(x, x + y).statistic, abs=1e-12)
 
 
 def test_spearman_takes_signed_values_and_strided_views():
