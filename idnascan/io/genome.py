@@ -15,9 +15,11 @@ from idnascan.sequence import Codes, N, encode
 _log = logging.getLogger(__name__)
 
 _PIECE = 1 << 19  # Bases decoded at once: few enough to stay in the processor's cache.
+_SHORT = 1 << 13
 _STRAY = N + 1
 _CODES = np.full(256, _STRAY, dtype=np.uint8)
 _CODES[list(BASE_LETTERS)] = encode(BASE_LETTERS)
+_CODE_TABLE = _CODES.tobytes()
 # Looking up two letters at once halves the work; and numpy, unlike `bytes.translate`, lets other threads run.
 _PAIR_CODES = _CODES[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)].view(np.uint16)
 
@@ -50,6 +52,12 @@ class Genome:
         contig = self.names.require(contig)
         layout = self._layouts[contig]
         start, end = int(start), int(end)
+        if 0 <= start < end <= min(start + _SHORT, layout.length):
+            # Here numpy's calls would take longer than the work.
+            raw = self._source.read(layout.byte_of(start), layout.byte_of(end - 1) + 1)
+            short = bytearray(raw).translate(_CODE_TABLE, b"\r\n")
+            if len(short) == end - start and _STRAY not in short:
+                return np.frombuffer(short, dtype=np.uint8)
         codes = np.empty(max(end - start, 0), dtype=np.uint8)
         first = min(max(start, 0), end)
         last = max(min(end, layout.length), first)

@@ -129,7 +129,7 @@ def vcf_output(path: Path | None) -> Iterator[Write]:
 
 
 def _convert_to_bcf(vcf: Path, bcf: Path, shown_as: Path) -> None:
-    import pysam
+    import pysam.bcftools
 
     # A BCF must declare every contig and key before its first record. htslib adds those that a VCF leaves out
     # as it meets them, so one pass completes the header.
@@ -138,13 +138,17 @@ def _convert_to_bcf(vcf: Path, bcf: Path, shown_as: Path) -> None:
         with pysam.VariantFile(str(vcf)) as source:
             for _ in source:
                 parsed += 1
-            header = source.header.copy()
+            lines = [str(line) for line in source.header.records if line.key != "fileformat"]
     except (OSError, ValueError) as error:
         raise IdnascanError(
             f"Cannot write {shown_as}: record {parsed + 1} of the input does not fit its header. "
             "Mend it, or write .vcf.gz, which keeps lines as they are."
         ) from error
-    with pysam.VariantFile(str(vcf)) as source, pysam.VariantFile(str(bcf), "wb", header=header) as out:
-        for record in source:
-            record.translate(out.header)
-            out.write(record)
+    declarations = vcf.with_name("declarations")
+    declarations.write_text("".join(lines), encoding="utf-8")
+    # Not VariantFile.write, which adds an END to symbolic records even where the header has no such key.
+    options = ("--no-version", "--header-lines", str(declarations), "--output-type", "b", "--output", str(bcf))
+    try:
+        pysam.bcftools.annotate(*options, str(vcf), catch_stdout=False)
+    except pysam.SamtoolsError as error:
+        raise OSError("bcftools failed") from error

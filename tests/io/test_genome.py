@@ -62,6 +62,7 @@ def compression(request, monkeypatch):
 def test_any_range_equals_a_slice(tmp_path, monkeypatch, compression, seed):
     rng = random.Random(seed)
     monkeypatch.setattr(genome_module, "_PIECE", rng.choice([7, 64, 1000]))
+    monkeypatch.setattr(genome_module, "_SHORT", 200 * (seed % 2))
     monkeypatch.setattr(tidy, "_BLOCK", rng.choice([1, 50, 5000]))
     contigs = random_contigs(seed)
     text = fasta_text(contigs, rng.choice([1, 7, 60, 1000])).replace("\n", rng.choice(["\n", "\r\n"]))

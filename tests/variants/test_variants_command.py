@@ -136,6 +136,16 @@ def test_alleles_that_cannot_be_scored_pass_through_and_are_counted(on_records, 
     assert [position for position, *_ in annotations(tmp_path / "out.bcf")] == [41] * 5 + [999, 1]
 
 
+def test_bcf_declares_what_the_input_did_not(on_example, example_data, tmp_path):
+    lines = (example_data / "variants.vcf").read_text().splitlines(keepends=True)
+    text = "".join(line for line in lines if not line.startswith(("##contig", "##FORMAT", "##fileformat")))
+    (tmp_path / "in.vcf").write_text(text.replace("PASS\t.", "low\tNOTE=x"))
+    on_example(tmp_path / "in.vcf", "-o", tmp_path / "out.bcf")
+    *_, last = on_example(tmp_path / "out.bcf").stdout.splitlines()
+    assert last == on_example(tmp_path / "in.vcf").stdout.splitlines()[-1]
+    assert "low\tNOTE=x;IDNA_" in last
+
+
 def test_no_records_is_no_fault(on_records):
     assert on_records([]).stdout.endswith("FILTER\tINFO\n")
 
