@@ -80,7 +80,7 @@ def choose_base(
     if on_base[usual].passes(layout.least_fit, spare=1) and not fits[best].beats(fits[usual]):
         if _only_on_g(landings[usual]) and not records.strands.any() and usual == 0:
             return _pooled_or_minus(path, layout, rule, records)
-        if fits[other].share > fits[usual].share - _MARGIN and not _same_sites(landings, usual, rule):
+        if fits[other].share > fits[usual].share - _MARGIN and not _same_sites(landings):
             _note_a_tie(path, layout, options, fits[usual].checked)
         return usual
     if not fits[best].passes(layout.least_fit):
@@ -110,10 +110,9 @@ def _only_on_g(landing: Landing) -> bool:
     )
 
 
-def _same_sites(landings: dict[int, Landing], usual: int, rule: SiteRule) -> bool:
+def _same_sites(landings: dict[int, Landing]) -> bool:
     """Whether both bases lead to the same CpGs: the C of each under one, its G under the other."""
-    known = landings[usual].known
-    return rule.paired and np.count_nonzero(landings[1].plus & landings[1].cpg) >= 0.9 * np.count_nonzero(known)
+    return _fit(landings[1].plus & landings[1].cpg, landings[1]).share >= 0.9
 
 
 def _pooled_or_minus(path: Path, layout: Format, rule: SiteRule, records: Records) -> int:

@@ -115,9 +115,10 @@ FORMATS = (
     Format("allc", "allc", "any int +- bases int int int", *_ratio(5, 6), more=True, end=None, base=1, strand=3),
     Format("dnmtools", "DNMTools counts", "any int +- bases num int", c(5), c(6), scale="fraction",
            end=None, strand=3, variant=c(4).str.ends_with("x")),
+    Format("methylkit-db", "methylKit tabix table", "any int int +- int int int", *_counts(6, 7), base=1, strand=4,
+           width=0),
     replace(_METHYLKIT, shape="any any int FR int unit unit", scale="fraction"),
     _METHYLKIT,
-    Format("methylkit-db", "methylKit tabix table", "any int int +- int int int", *_counts(6, 7), base=1, strand=4),
 
     replace(_SIX, name="methyldackel", title="MethylDackel bedGraph", sign="methylation levels", percent=None),
     replace(_SIX, name="bismark-cov", title="Bismark .cov", width=0, base=1, twin="bismark-cov"),

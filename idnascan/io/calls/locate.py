@@ -89,7 +89,7 @@ class Locator:
         if not is_ascending(records.keys):
             records = records.select(np.argsort(records.keys, kind="stable"))
         positions = records.keys & POSITION_MASK
-        beyond = positions > self._lengths[records.keys >> POSITION_BITS]
+        beyond = positions - 1 > self._lengths[records.keys >> POSITION_BITS]  # Under any base.
         records = self._drop(records, beyond, PAST_THE_END)
         for first in range(0, len(records.keys), 2 * _BATCH_ROWS):
             part = records.select(slice(first, first + 2 * _BATCH_ROWS))

@@ -20,7 +20,7 @@ _RELATIVES = (
     (r"methylation counts|[._]counts\.bedGraph", "MethylDackel's read depths", "Run MethylDackel without --counts"),
     (r"\n[^\t\n]+\t\d+\t\d+\t[-\w]+,[-\w]+,[ACGT]\t", "a modkit pileup-hemi table", "Use `modkit pileup` instead"),
     (r"\n[^\t\n]+\t[ACGTN]\t\d+(\t[^\t\n]+){13}$", "an ATCGmap", "Give the CGmap that was written beside it"),
-    (r"\.xcounts|\.xsym", "delta-coded DNMTools counts", "Run `dnmtools unxcounts` on it first"),
+    (r"\n#DNMTOOLS(?s:.*)\n\d+\t\d+\t\d+$", "delta-coded DNMTools counts", "Run `dnmtools unxcounts` on it first"),
     (r"\n@(HD|SQ)\t", "a SAM file", "Call its methylation first, with `modkit pileup` or MethylDackel"),
     (r"\n##fileformat=VCF", "a VCF", "Turn it into a table first, with `biscuit vcf2bed`"),
 )

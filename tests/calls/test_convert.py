@@ -1,0 +1,112 @@
+import gzip
+import signal
+import subprocess
+import sys
+
+import pyBigWig
+import pytest
+from calls.writers import assert_same, covered, pooled, text_of
+
+from idnascan.io.calls import read_calls
+
+HEADER = "chrom\tstart\tend\tstrand\tlevel\tcoverage"
+
+
+@pytest.fixture
+def source(calls, tmp_path):
+    path = tmp_path / "calls.txt"
+    path.write_text(text_of("bismark-report", calls))
+    return path
+
+
+def table(text):
+    header, *lines = text.splitlines()
+    assert header == HEADER
+    rows = (line.split("\t") for line in lines)
+    return [(name, int(a), int(b), strand, float(level), reads) for name, a, b, strand, level, reads in rows]
+
+
+def expected(calls, width=2, coverage=True):
+    return [
+        (c.contig, c.position, c.position + width, "." if width == 2 else c.strand, pytest.approx(c.level, abs=2e-6),
+         str(c.n) if coverage else "NA")
+        for c in calls
+    ]  # fmt: skip
+
+
+def test_the_table_goes_to_stdout_and_the_report_to_stderr(cli, source, genome, calls, small_batches):
+    result = cli("convert", source, "--genome", genome.path)
+    assert table(result.stdout) == expected(pooled(calls))
+    assert "Bismark cytosine report, 1-based" in result.stderr
+    assert "100.0% of" in result.stderr
+
+
+def test_other_sites_keep_their_strands(cli, source, genome, calls):
+    result = cli("convert", source, "--genome", genome.path, "--sites", "C", "--min-coverage", 20)
+    assert table(result.stdout) == expected([call for call in covered(calls) if call.n >= 20], width=1)
+
+
+def test_overrides_and_missing_coverage(cli, source, genome, calls):
+    source.write_text(text_of("bedgraph-percents", calls))
+    result = cli("convert", source, "--genome", genome.path, "--format", "bedGraph", "--base", 0, "--scale", "percent")
+    assert table(result.stdout) == expected(pooled(calls), coverage=False)
+    assert "from 0 to 1" in cli("convert", source, "--genome", genome.path, "--scale", "fraction", fails=True).stderr
+
+
+def test_a_region_is_one_based_and_holds_the_sites_whose_c_is_in_it(cli, source, genome, calls):
+    sites = pooled(calls)[5:15]
+    first, last = sites[0].position + 1, sites[-1].position + 1
+    for region, inside in ((f"1:{first}-{last}", sites), (f"chr1:{first + 1}-{last - 1}", sites[1:-1])):
+        assert table(cli("convert", source, "--genome", genome.path, "--region", region).stdout) == expected(inside)
+
+
+def test_every_output_holds_the_same_calls_and_reads_back(cli, source, genome, calls, tmp_path):
+    outputs = [tmp_path / f"out.{kind}" for kind in ("tsv", "tsv.gz", "bedGraph", "bedGraph.gz", "bw")]
+    cli("convert", source, "--genome", genome.path, *(word for path in outputs for word in ("-o", path)))
+    sites = pooled(calls)
+    assert gzip.decompress(outputs[1].read_bytes()) == outputs[0].read_bytes()
+    assert_same(read_calls(outputs[1], genome), sites)
+    with pyBigWig.open(str(outputs[-1])) as file:
+        first = [(c.position, c.position + 2, pytest.approx(c.level, abs=1e-4)) for c in sites if c.contig == "chr1"]
+        assert list(file.intervals("chr1")) == first
+    for path in outputs[2:]:
+        levels = [level for found in read_calls(path, genome).by_contig.values() for level in found.levels]
+        assert levels == pytest.approx([call.level for call in sites], abs=1e-4)
+
+
+def test_refusals_leave_every_file_as_it_was(cli, source, genome, tmp_path):
+    older = tmp_path / "older.tsv"
+    older.write_text("older")
+    cut = tmp_path / "cut.gz"
+    cut.write_bytes(gzip.compress(source.read_bytes())[:-99])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments, message in (
+        ((source, "-o", source), "is also an input"),
+        ((source, "-o", tmp_path / "absent" / "out.bw"), "does not exist"),
+        ((source, "-o", tmp_path / "out.xlsx"), "extension"),
+        ((cut, "-o", older), "cut short"),
+        ((source, "-o", older, "--min-coverage", 999), "Lower --min-coverage"),
+    ):
+        assert message in cli("convert", *arguments, "--genome", genome.path, fails=True).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def run_after(setup, *arguments):
+    program = f"import sys\n{setup}\nfrom idnascan.cli.main import main\nmain(sys.argv[1:])"
+    return subprocess.run([sys.executable, "-c", program, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_a_full_disk_leaves_nothing_and_torch_is_never_imported(source, genome, tmp_path):
+    setup = "sys.modules['torch'] = None; import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    result = run_after(setup, "convert", source, "--genome", genome.path, "-o", tmp_path / "out.tsv")
+    assert result.returncode == 1
+    assert "Free some space" in result.stderr
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_kill_while_writing_leaves_the_older_output(source, genome, tmp_path):
+    output = tmp_path / "out.tsv"
+    output.write_text("older")
+    setup = "import os, polars; polars.DataFrame.write_csv = lambda *_, **__: os.kill(os.getpid(), 9)"
+    assert run_after(setup, "convert", source, "--genome", genome.path, "-o", output).returncode == -signal.SIGKILL
+    assert output.read_text() == "older"
