@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idnascan.cli.call_options import call_options
-from idnascan.cli.options import INPUT_FILE, _named_files, chip_option, genome_option, threads_option
+from idnascan.cli.options import INPUT_FILE, named_files, chip_option, genome_option, threads_option
 from idnascan.datasets.recipe import DEFAULT_FLANK, DEFAULT_WINDOW, PRESETS, Recipe, Selection
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _selection_options(name: str, purpose: str) -> Callable:
 @click.option("--max-coverage", type=click.IntRange(min=1), help="Most reads, over all files.  [default: no limit]")
 @chip_option
 @click.option(
-    "--extra-target", "extra_targets", metavar="NAME=PEAKS", multiple=True, callback=_named_files,
+    "--extra-target", "extra_targets", metavar="NAME=PEAKS", multiple=True, callback=named_files,
     help="Peaks that the model also learns to predict while training; may be repeated.",
 )  # fmt: skip
 @click.option("--modification-name", help="For the model's card.  [default: 5mC at a C, 6mA at an A]")

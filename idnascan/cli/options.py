@@ -11,7 +11,7 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "fp8", "int8")
 
 
-def _named_files(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
+def named_files(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for value in values:
         name, _, path = value.partition("=")
@@ -26,7 +26,7 @@ def _named_files(ctx: click.Context, param: click.Parameter, values: tuple[str, 
 genome_option = click.option("--genome", type=INPUT_FILE, required=True, help="FASTA: plain, bgzip or gzip.")
 model_option = click.option("--model", metavar="NAME|FOLDER", help="A name from `idnascan models`, or a model folder.")
 chip_option = click.option(
-    "--chip", metavar="NAME=FILE", multiple=True, callback=_named_files, help="A ChIP-seq mark; may be repeated."
+    "--chip", metavar="NAME=FILE", multiple=True, callback=named_files, help="A ChIP-seq mark; may be repeated."
 )
 device_option = click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 precision_option = click.option(

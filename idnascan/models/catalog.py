@@ -41,6 +41,14 @@ def find_model(name_or_folder: str | Path | None) -> tuple[Path, Card]:
     raise IdnascanError(f"There is no model or folder named {text}. {hint}")
 
 
+def find_cards(name_or_folder: str) -> list[Card]:
+    """As `find_model`, but a shared network's folder gives a card for each of its tasks."""
+    if (Path(name_or_folder) / CARD_FILE).exists():
+        card = read_card(Path(name_or_folder))
+        return [replace(card, task_index=index) for index in range(len(card.tasks))]
+    return [find_model(name_or_folder)[1]]
+
+
 def choose_task(card: Card, name: str) -> Card:
     names = [task.name for task in card.tasks]
     if name not in names:

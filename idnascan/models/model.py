@@ -81,9 +81,9 @@ class Model:
         """Score the centre of each row of odd length, on the strand given, taking the row as a contig."""
         return self.predict(*self._lay_out(rows), signal)
 
-    def embed(self, rows: Codes, signal: Floats | None = None) -> Floats:
-        """The fused features at the centre of each row, [rows, features]."""
-        return self._run(self.network.features, *self._lay_out(rows), signal)
+    def embed_sites(self, codes: Codes, sites: Sites, signal: Floats | None = None) -> Floats:
+        """As `predict`, but the fused features, [sites, features]."""
+        return self._run(self.network.features, codes, sites, signal)
 
     @torch.inference_mode()
     def attention(self, rows: Codes) -> dict[int, Floats]:

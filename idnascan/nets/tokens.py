@@ -25,7 +25,7 @@ def kmer_numbers(digits: Tensor, k: int) -> Tensor:
 
 def token_ids(windows: Tensor, k: int) -> Tensor:
     """[n, bases] codes without N to [n, bases - k + 3] int32 ids: [CLS], the k-mers, [SEP]."""
-    # Codes run A, C, G, T and DNABERT's digits A, T, C, G: doubling in the field of four elements maps one to the other.
+    # Codes run A, C, G, T and DNABERT's digits A, T, C, G; doubling in GF(4) maps the one to the other.
     digits = ((windows << 1) ^ ((windows >> 1) * 3)) & 3
     ids = windows.new_empty((len(windows), windows.shape[1] - k + 3), dtype=torch.int32)
     ids[:, 0], ids[:, -1] = CLS, SEP

@@ -1,0 +1,128 @@
+"""From a user's options and the data to a full architecture and settings."""
+
+import logging
+import math
+from dataclasses import asdict, fields
+from difflib import get_close_matches
+from typing import Any
+
+from idnascan.datasets.examples import TRAIN, Examples
+from idnascan.errors import IdnascanError
+from idnascan.nets.architecture import Architecture
+from idnascan.training.settings import Settings, TrainingOptions
+
+logger = logging.getLogger(__name__)
+
+PAPER_WINDOW = 71
+CONTEXT_WIDTH = 96
+MAX_EPOCH_SITES = 2_000_000
+
+_SHAPES: dict[str, dict[str, Any]] = {
+    "scanning fusion": {},
+    "fusion": {"width": 64, "layers": 2, "dropout": 0.1},
+    "itlm": {"kind": "itlm", "kmers": (1,), "width": 64, "layers": 3, "repeats": 3, "dropout": 0.1},
+    "cnn": {"kind": "cnn", "kmers": (), "width": 128, "layers": 6, "dropout": 0.2, "classifier_width": 128},
+}
+_AS_PUBLISHED = {"schedule": "constant", "averaging": 0.0}
+_PRESETS: dict[str, dict[str, Any]] = {
+    "abf": {
+        "classifier_width": 20, "classifier_dropout": 0.5, "fgm_epsilon": 1.0, "learning_rate": 5e-5,
+        "weight_decay": 0.003, "batch_size": 16, "epochs": 20, "patience": 20, "flood": 0.06, **_AS_PUBLISHED,
+    },
+    "itlm": {
+        "width": 448, "layers": 3, "heads": 8, "head_size": 32, "feed_forward": 64, "repeats": 9, "dropout": 0.0,
+        "classifier_dropout": 0.4, "learning_rate": 1e-4, "weight_decay": 0.0, "batch_size": 64, "epochs": 100,
+        "patience": 100, **_AS_PUBLISHED,
+    },
+}  # fmt: skip
+_SHAPE_FIELDS = {item.name: item.default for item in fields(Architecture)}
+_SETTING_FIELDS = {item.name for item in fields(Settings)}
+_FROM_DATA = {"kind", "tasks", "extra_outputs", "signal_features"}
+# Changing any of these would throw a starting model's weights away.
+_FIXED_BY_WEIGHTS = ("kind", "kmers", "width", "layers", "heads", "head_size", "feed_forward", "repeats", "members")
+
+
+def plan_training(
+    examples: Examples, options: TrainingOptions, start: Architecture | None = None
+) -> tuple[Architecture, Settings]:
+    """`start` is the shape of the weights to begin from, if any."""
+    chosen = _chosen_values(options)
+    try:
+        shape = _plan_shape(examples, options, start, {k: v for k, v in chosen.items() if k in _SHAPE_FIELDS})
+        defaults = _default_settings(examples, options, shape, start is not None)
+        settings = defaults | {name: value for name, value in chosen.items() if name in _SETTING_FIELDS}
+        if options.fgm is not None:
+            settings["fgm_epsilon"] = (settings.get("fgm_epsilon") or 1.0) if options.fgm else 0.0
+        return shape, Settings(**settings)
+    except TypeError as error:
+        raise IdnascanError(f"A --set value has the wrong type ({error}).") from error
+
+
+def _chosen_values(options: TrainingOptions) -> dict[str, Any]:
+    known = (_SHAPE_FIELDS.keys() | _SETTING_FIELDS) - _FROM_DATA
+    for name in options.choices.keys() - known:
+        near = get_close_matches(name, known, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(sorted(known))}."
+        raise IdnascanError(f"There is no setting {name}. {hint}")
+    if options.preset and options.arch not in (None, "fusion" if options.preset == "abf" else "itlm"):
+        raise IdnascanError(f"--preset {options.preset} does not go with --arch {options.arch}.")
+    return _PRESETS.get(options.preset or "", {}) | options.choices
+
+
+def _plan_shape(
+    examples: Examples, options: TrainingOptions, start: Architecture | None, chosen: dict[str, Any]
+) -> Architecture:
+    kind = options.arch or ("itlm" if options.preset == "itlm" else start.kind if start else "fusion")
+    if start:
+        values = asdict(start) | {"kind": kind, "window": min(start.window, examples.window)} | chosen
+        for name in _FIXED_BY_WEIGHTS:
+            if values[name] != getattr(start, name) and values[name] != list(start.kmers):
+                raise IdnascanError(f"The starting weights have {name} {getattr(start, name)}, which cannot change.")
+    else:
+        window = min(PAPER_WINDOW, examples.window) if examples.from_genome else examples.window
+        is_scanner = kind == "fusion" and examples.from_genome and not options.pretrain
+        values = _SHAPE_FIELDS | _SHAPES["scanning fusion" if is_scanner else kind] | {"window": window} | chosen
+        values["head_size"] = chosen.get("head_size", max(values["width"] // values["heads"], 1))
+        values["feed_forward"] = chosen.get("feed_forward", 4 * values["width"])
+    if values["window"] > examples.window:
+        raise IdnascanError(f"--window {values['window']} is wider than the data's windows of {examples.window} bases.")
+    if kind != "fusion" and "kmers" in chosen:
+        raise IdnascanError("--kmers goes with --arch fusion.")
+
+    inputs = options.inputs or ("both" if examples.marks else "sequence")
+    if inputs != "sequence" and not examples.marks:
+        raise IdnascanError(f"--inputs {inputs} needs ChIP-seq: build the dataset with --chip NAME=FILE.")
+    if inputs == "signal":
+        if kind != "fusion" or options.context:
+            raise IdnascanError("--inputs signal reads no sequence, so it takes neither --arch nor --context.")
+        values["kmers"] = ()
+    values["signal_features"] = 0 if inputs == "sequence" else examples.sites.signal.shape[1]
+    values["tasks"], values["extra_outputs"] = len(examples.tasks), examples.sites.extra_targets.shape[1]
+
+    suits_context = start.context_width > 0 if start else kind == "fusion" and examples.from_genome
+    by_default = suits_context and inputs != "signal" and not (options.preset or options.pretrain)
+    with_context = Architecture(**values | {"context_width": values["context_width"] or CONTEXT_WIDTH})
+    if options.context or (options.context is None and by_default):
+        if with_context.flank <= examples.flank and examples.from_genome:
+            return with_context
+        lack = f"The context reads {with_context.flank:,} bases on each side, but the data holds {examples.flank:,}"
+        if options.context:
+            raise IdnascanError(f"{lack}. Build a dataset from a genome with a larger --flank.")
+        logger.info(f"{lack}, so the model reads the window alone.")
+    return Architecture(**values | {"context_width": 0})
+
+
+def _default_settings(
+    examples: Examples, options: TrainingOptions, shape: Architecture, is_fine_tuning: bool
+) -> dict[str, Any]:
+    sites = min(max(int((examples.sites.splits == TRAIN).sum()), 1), MAX_EPOCH_SITES)
+    is_large = shape.width >= 256
+    smallest, largest = (256, 4096) if shape.context_width else (16, 128) if is_large else (32, 1024)
+    batch_size = min(max(2 ** round(math.log2(sites / 128)), smallest), largest)
+    rate = 1e-4 if is_large else 3e-3 if shape.layers == 1 else 2e-3 if shape.kind == "cnn" else 1e-3
+    return {
+        "batch_size": batch_size,
+        "epochs": min(max((2_000_000 if is_large else 20_000_000) // sites, 10), 20 if is_large else 30),
+        "learning_rate": (5e-5 if is_large else rate / 4) if is_fine_tuning else rate,
+        "fgm_epsilon": 1.0 if options.dnabert else 0.0,
+    }

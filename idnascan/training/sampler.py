@@ -1,0 +1,100 @@
+"""Training batches, cut and augmented on the device in shapes that never change."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from idnascan.datasets.examples import Examples
+from idnascan.nets.architecture import Architecture
+from idnascan.nets.network import Batch
+from idnascan.nets.tokens import reverse_complement
+from idnascan.sequence import N
+from idnascan.training.plan import MAX_EPOCH_SITES
+from idnascan.training.settings import Settings
+
+
+class Labels(NamedTuple):
+    targets: Tensor
+    """[n, 1 + extra targets]; NaN where unknown."""
+    weights: Tensor
+    """[n], averaging 1 over the training set."""
+
+
+class Sampler:
+    """Each anchor, a site on one strand, gives a segment at a random offset and some sites of that strand in it.
+
+    Anchors are drawn evenly, so a dense segment comes up more often and every site is seen about equally. The random
+    offset is also a random pooling phase. Without a context, a segment is just the anchor's window.
+    """
+
+    def __init__(self, examples: Examples, shape: Architecture, settings: Settings, device: torch.device) -> None:
+        self.shape, self.settings, self.device = shape, settings, device
+        self.span = settings.segment_bases if shape.context_width else 1
+        self.segment_sites = min(settings.segment_sites, settings.batch_size) if shape.context_width else 1
+        self.segments = settings.batch_size // self.segment_sites
+        sites = examples.sites
+        self.steps_per_epoch = -(-min(len(sites), MAX_EPOCH_SITES) // settings.batch_size)
+
+        paired = np.array([examples.from_genome and task.rule.paired for task in examples.tasks])[sites.tasks]
+        plus, minus = np.flatnonzero(~sites.reverse), np.flatnonzero(sites.reverse | paired)
+        # Minus-strand sites sort after all others, further away than any segment reaches.
+        self.minus_offset = len(examples.codes) + 2 * self.span
+        keys = np.concatenate((sites.positions[plus], sites.positions[minus] + paired[minus] + self.minus_offset))
+        self.keys, self.rows = self._upload(keys), self._upload(np.concatenate((plus, minus)).astype(np.int32))
+        self.codes, self.tasks = self._upload(examples.codes), self._upload(sites.tasks)
+        self.levels, self.extra_targets = self._upload(sites.levels), self._upload(sites.extra_targets)
+        self.weights = self._upload(sites.weights / sites.weights.mean())
+        self.signal = self._upload(sites.signal[:, : shape.signal_features])
+
+    def epoch_anchors(self, random: np.random.Generator) -> Tensor:
+        """[steps, segments], with no anchor repeated before all have been used."""
+        wanted, available = self.steps_per_epoch * self.segments, len(self.keys)
+        order = np.resize(random.choice(available, min(wanted, available), replace=False), wanted)
+        return self._upload(order).view(-1, self.segments)
+
+    def draw(self, anchors: Tensor) -> tuple[Batch, Labels]:
+        flank, length = self.shape.flank, self.span + 2 * self.shape.flank
+        anchor_keys = self.keys[anchors][:, None]
+        is_minus = anchor_keys >= self.minus_offset
+        core_starts = anchor_keys - torch.randint_like(anchor_keys, self.span)
+        picks = self._spread_over(core_starts) if self.span > 1 else anchors[:, None]
+        rows = self.rows[picks].flatten()
+
+        places = torch.arange(length, device=self.device)
+        starts = core_starts - flank - is_minus * self.minus_offset
+        # Clamping touches only bases beyond every picked site's flank.
+        codes = self.codes[(starts + places).clamp_(0, len(self.codes) - 1)]
+        codes = torch.where(is_minus, reverse_complement(codes), codes)
+        positions = self.keys[picks] - core_starts + flank
+        positions = torch.where(is_minus, length - 1 - positions, positions)
+        weights = self.weights[rows]
+
+        if self.settings.mutation_rate:
+            redrawn = (torch.rand(codes.shape, device=self.device) < self.settings.mutation_rate) & (codes != N)
+            codes = torch.where(redrawn, torch.randint_like(codes, 4), codes)
+        if self.shape.context_width and self.settings.truncation_rate:
+            first, last = self._cut_length(length), length - 1 - self._cut_length(length)
+            codes = codes.masked_fill((places < first) | (places > last), N)
+            half = self.shape.window // 2
+            weights = weights * ((positions - half >= first) & (positions + half <= last)).flatten()
+
+        positions = positions + torch.arange(0, codes.numel(), length, device=self.device)[:, None]
+        batch = Batch(codes.flatten(), positions.flatten(), self.signal[rows], self.tasks[rows].long())
+        return batch, Labels(torch.cat((self.levels[rows][:, None], self.extra_targets[rows].float()), 1), weights)
+
+    def _spread_over(self, core_starts: Tensor) -> Tensor:
+        """For each core, indices of its sites at even steps from a random start."""
+        first, stop = (torch.searchsorted(self.keys, core_starts + offset) for offset in (0, self.span))
+        count = stop - first
+        steps = torch.arange(self.segment_sites, device=self.device) * count
+        return first + (steps + torch.randint_like(count, 2**30) % count) // self.segment_sites
+
+    def _cut_length(self, length: int) -> Tensor:
+        shape = (self.segments, 1)
+        is_cut = torch.rand(shape, device=self.device) < self.settings.truncation_rate
+        return torch.randint(length // 2, shape, device=self.device) * is_cut
+
+    def _upload(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.require(array, requirements="CW")).to(self.device)

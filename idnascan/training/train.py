@@ -1,0 +1,211 @@
+"""From data to a model folder."""
+
+import csv
+import json
+import logging
+import shutil
+import zlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from idnascan import __version__
+from idnascan.cpus import thread_count
+from idnascan.datasets.examples import TEST, TRAIN, VALIDATION, Examples
+from idnascan.errors import IdnascanError
+from idnascan.io.output import atomic_file, atomic_folder, check_outputs
+from idnascan.models.card import Card
+from idnascan.models.catalog import find_model
+from idnascan.models.precision import choose_device
+from idnascan.models.weights import new_card, save_network
+from idnascan.nets.architecture import Architecture
+from idnascan.nets.network import Network
+from idnascan.training import assessment
+from idnascan.training.checkpoint import Progress, open_work_folder
+from idnascan.training.folds import make_folds
+from idnascan.training.inputs import load_training_examples
+from idnascan.training.loop import Validator, fit
+from idnascan.training.objectives import label_loss, masked_kmer_loss
+from idnascan.training.plan import PAPER_WINDOW, plan_training
+from idnascan.training.sampler import Sampler
+from idnascan.training.settings import Settings, TrainingOptions
+from idnascan.training.step import Trainer
+from idnascan.training.transfer import Start, load_start, transfer_weights
+
+logger = logging.getLogger(__name__)
+
+HISTORY_FILE = "learning_curves.tsv"
+EPOCHS_FOLDER = "epochs"
+MAX_VALIDATION_SITES = 200_000
+MIN_USEFUL_AUROC = 0.55
+
+
+class Trained(NamedTuple):
+    card: Card
+    history: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class _Job:
+    shape: Architecture
+    settings: Settings
+    options: TrainingOptions
+    start: Start | None
+    card: Card
+    device: torch.device
+    folder: Path
+
+
+def train_model(
+    data: Sequence[Path], output: Path, options: TrainingOptions | None = None, negatives: Path | None = None
+) -> Trained:
+    """Train on datasets or labelled windows, one task each, and write a model folder. No test label is read."""
+    options = options or TrainingOptions()
+    models = [find_model(name)[0] for name in (options.init, options.teacher) if name]
+    check_outputs([output], [*data, negatives, *models, *map(Path, options.dnabert)])
+    if output.is_file():
+        raise IdnascanError(f"{output} is a file, but a model is a folder. Choose another name.")
+    device = choose_device(options.device)
+    torch.set_num_threads(thread_count())
+    examples = load_training_examples(data, negatives, options)
+    job = _prepare(examples, output, options, device)
+    try:
+        folds = _cross_validate(job, examples) if options.folds else []
+        if options.final_fit:
+            examples = replace(examples, sites=replace(examples.sites, splits=np.zeros_like(examples.sites.splits)))
+        network, progress = _fit_network(job, examples, "final", options.keep_epochs)
+        card = _complete_card(job, network, examples, progress, folds)
+    except IdnascanError as error:
+        if error.__cause__ is None:  # The run itself went wrong, so it is not worth resuming.
+            shutil.rmtree(job.folder)
+        raise
+    except torch.OutOfMemoryError as error:
+        raise IdnascanError(f"{device} ran out of memory. Lower --batch-size.") from error
+    with atomic_folder(output) as temporary:
+        card = save_network(network, card, temporary)
+        _write_history(progress.history, temporary / HISTORY_FILE)
+        if options.keep_epochs:
+            shutil.move(job.folder / EPOCHS_FOLDER, temporary)
+    shutil.rmtree(job.folder)
+    return Trained(card, progress.history)
+
+
+def _prepare(examples: Examples, output: Path, options: TrainingOptions, device: torch.device) -> _Job:
+    window = min(examples.window, PAPER_WINDOW) if examples.from_genome else examples.window
+    start = load_start(options, options.choices.get("window", window))
+    shape, settings = plan_training(examples, options, start.network.shape if start else None)
+    if options.pretrain and not shape.kmers:
+        raise IdnascanError("--pretrain hides k-mers from a tower, so it needs --arch fusion or itlm.")
+    tasks = [replace(examples.tasks[0], name=output.resolve().name)] if len(examples.tasks) == 1 else examples.tasks
+    card = new_card(
+        shape,
+        tasks,
+        marks=examples.marks if shape.signal_features else [],
+        training_data=[*examples.sources, *(start.credit if start else [])],
+        pretrained_only=options.pretrain,
+    )
+    sites = examples.sites
+    arrays = (examples.codes, sites.positions, sites.levels, sites.weights, sites.splits, sites.signal)
+    fingerprint = {
+        "data": [zlib.crc32(np.ascontiguousarray(array).ravel().data) for array in arrays],
+        "architecture": asdict(shape),
+        "settings": asdict(settings),
+        "options": [card.training_data, options.folds, options.final_fit, options.keep_epochs, options.pretrain],
+    }
+    return _Job(shape, settings, options, start, card, device, open_work_folder(output, fingerprint, options.resume))
+
+
+def _fit_network(job: _Job, examples: Examples, name: str, keep_epochs: bool = False) -> tuple[Network, Progress]:
+    torch.manual_seed(job.settings.seed)
+    network = Network(job.shape)
+    if job.start:
+        transfer_weights(job.start, network)
+    training, validation = examples.split(TRAIN), _sample_of(examples, VALIDATION)
+    if not len(training.sites):
+        raise IdnascanError(f"No training sites are left in {name}. Use more --folds or more data.")
+    size = sum(parameter.numel() for parameter in network.parameters())
+    logger.info(f"Training {size:,} parameters on {len(training.sites):,} sites, on {job.device}.")
+    objective = masked_kmer_loss if job.options.pretrain else label_loss
+    trainer = Trainer(network, Sampler(training, job.shape, job.settings, job.device), job.settings, objective)
+    after_epoch = partial(_save_epoch, job) if keep_epochs else None
+    progress = fit(trainer, _validator(job, validation), job.folder / f"{name}.safetensors", after_epoch)
+    if not job.options.pretrain:
+        assessment.centre_scores(trainer.averaged, job.card, _sample_of(examples, TRAIN))
+    return trainer.averaged, progress
+
+
+def _sample_of(examples: Examples, part: int) -> Examples:
+    """As many sites as can be scored in a small share of an epoch's time."""
+    limit = min(MAX_VALIDATION_SITES, max(len(examples.sites) // 4, 2000))
+    return assessment.thin(examples.split(part), limit)
+
+
+def _validator(job: _Job, validation: Examples) -> Validator | None:
+    if not len(validation.sites):
+        return None
+    if job.options.pretrain:
+        sampler = Sampler(assessment.thin(validation, 5000), job.shape, job.settings, job.device)
+        return partial(assessment.validate_masking, sampler=sampler)
+    return partial(assessment.validate_labels, card=job.card, examples=validation)
+
+
+def _save_epoch(job: _Job, epoch: int, network: Network) -> None:
+    tasks = job.card.tasks
+    if epoch == 0 and job.options.init is None:
+        tasks = [replace(task, scan_refusal="These are the weights from before training.") for task in tasks]
+    save_network(network, replace(job.card, tasks=tasks), job.folder / EPOCHS_FOLDER / f"{epoch:03}")
+
+
+def _cross_validate(job: _Job, examples: Examples) -> list[list[dict[str, Any]]]:
+    """For each fold, each task's metrics."""
+    results = []
+    for number, fold in enumerate(make_folds(examples, job.options.folds, job.shape.flank, job.settings.seed), 1):
+        path = job.folder / f"fold-{number}.json"
+        if not path.exists():
+            logger.info(f"Fold {number} of {job.options.folds}.")
+            network, _ = _fit_network(job, fold, path.stem)
+            held = fold.split(TEST)
+            with atomic_file(path) as temporary:
+                scores = assessment.score_copy(network, job.card, held)
+                temporary.write_text(json.dumps(assessment.task_metrics(held, scores)))
+        results.append(json.loads(path.read_bytes()))
+    return results
+
+
+def _complete_card(
+    job: _Job, network: Network, examples: Examples, progress: Progress, folds: list[list[dict[str, Any]]]
+) -> Card:
+    recipe = {
+        "idnascan": __version__,
+        **asdict(job.settings),
+        "training_sites": int((examples.sites.splits == TRAIN).sum()),
+        "extra_targets": examples.extra_target_names,
+        "final_fit": job.options.final_fit,
+        "chosen_epoch": progress.best_epoch,
+    }
+    if job.options.pretrain:
+        return replace(job.card, recipe=recipe)
+    has_validation = (examples.sites.splits == VALIDATION).any()
+    judged = _sample_of(examples, VALIDATION if has_validation else TRAIN)
+    scores = assessment.score_copy(network, job.card, judged)
+    assessment.refuse_collapse(judged, scores)
+    tasks = []
+    for index, (task, found) in enumerate(zip(job.card.tasks, assessment.task_metrics(judged, scores), strict=True)):
+        metrics: dict[str, Any] = {"validation": found} if has_validation else {}
+        metrics |= {f"fold {number}": fold[index] for number, fold in enumerate(folds, 1)}
+        tasks.append(replace(task, metrics=metrics))
+        if found["auroc"] is not None and found["auroc"] < MIN_USEFUL_AUROC:
+            logger.warning(f"{task.name} is hardly better than chance: AUROC {found['auroc']:.3f}.")
+    return replace(job.card, tasks=tasks, recipe=recipe, bf16_drift=assessment.bf16_drift(network, job.card, judged))
+
+
+def _write_history(history: list[dict[str, Any]], path: Path) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(history[0]), delimiter="\t", lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(history)
