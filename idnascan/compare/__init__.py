@@ -1,1 +1,1 @@
-"""A predicted track against measurements."""
+"""Setting a predicted track against measured methylation and ChIP-seq."""

@@ -1,4 +1,4 @@
-"""Intervals with or without a value, from BED-like text, as arrays for each contig."""
+"""Intervals with or without a value, from BED-like text or a bigWig, as arrays for each contig."""
 
 import logging
 from collections import Counter, defaultdict
@@ -12,8 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from idnascan.errors import IdnascanError
+from idnascan.io.bigwig import bigwig_batches
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Region
+from idnascan.io.tabix import fetch_blocks, find_index
 from idnascan.io.table import Table
 
 _log = logging.getLogger(__name__)
@@ -31,28 +33,51 @@ class Spans(NamedTuple):
         return Spans(self.starts[which], self.ends[which], self.values[which])
 
 
-def outer_bounds(regions: Iterable[Region]) -> dict[str, tuple[int, int]]:
-    """For each contig, the first start and the last end."""
-    bounds: dict[str, tuple[int, int]] = {}
-    for contig, start, end in regions:
-        first, last = bounds.get(contig, (start, end))
-        bounds[contig] = min(first, start), max(last, end)
-    return bounds
-
-
 def read_spans(
     table: Table, genome: Genome, value_column: int | None, regions: list[Region] | None = None
 ) -> dict[str, Spans]:
     """The rows of a table that begins contig, start, end, in the genome's order.
 
     Without a value column every value is 1; a row whose value is missing is left out. With `regions`, rows that
-    lie before or after all of them are left out too.
+    lie before or after all of them are left out too, and a tabix index is used if there is one.
     """
-    bounds = None if regions is None else outer_bounds(regions)
+    columns: dict[int, type[pl.DataType]] = {1: pl.String, 2: pl.UInt32, 3: pl.UInt32}
+    columns |= {value_column: pl.Float32} if value_column else {}
+    bounds = _outer_bounds(regions, genome)
+    batches = table.batches(columns)
+    # Line by line, an index is several times slower than the stream.
+    few = 4 * sum(end - start for _, start, end in bounds.values()) < sum(genome.lengths.values())
+    if few and (index := find_index(table.path)):
+        blocks = fetch_blocks(table.path, index, bounds.values(), genome.names)
+        batches = (table.parse(block, columns) for block in blocks)
+    return _gather(table.path, batches, value_column, genome, bounds)
+
+
+def read_bigwig_spans(path: Path, genome: Genome, regions: list[Region] | None = None) -> dict[str, Spans]:
+    """The same for the intervals of a bigWig."""
+    bounds = _outer_bounds(regions, genome)
+    batches = bigwig_batches(path, genome.names, None if regions is None else bounds.values())
+    return _gather(path, batches, 4, genome, bounds)
+
+
+def _outer_bounds(regions: list[Region] | None, genome: Genome) -> dict[str, Region]:
+    """For each contig, the stretch from the first start to the last end."""
+    if regions is None:
+        return {contig: Region(contig, 0, length) for contig, length in genome.lengths.items()}
+    bounds: dict[str, Region] = {}
+    for region in regions:
+        contig, start, end = bounds.get(region.contig, region)
+        bounds[contig] = Region(contig, min(start, region.start), max(end, region.end))
+    return bounds
+
+
+def _gather(
+    path: Path, batches: Iterable[pl.DataFrame], value_column: int | None, genome: Genome, bounds: dict[str, Region]
+) -> dict[str, Spans]:
     pieces: defaultdict[str, list[Spans]] = defaultdict(list)
     unknown: Counter[str] = Counter()
     known = beyond = 0
-    for name, spans in _runs(table, value_column):
+    for name, spans in _runs(path, batches, value_column):
         contig = genome.names.match(name)
         if contig is None:
             unknown[name] += len(spans.starts)
@@ -60,11 +85,11 @@ def read_spans(
         length = genome.lengths[contig]
         known += len(spans.starts)
         beyond += int(np.count_nonzero(spans.starts >= length))
-        first, last = (0, length) if bounds is None else bounds.get(contig, (0, 0))
+        _, first, last = bounds.get(contig, (contig, 0, 0))
         wanted = (spans.starts < last) & (spans.ends > first) & (spans.starts < spans.ends) & ~np.isnan(spans.values)
         if wanted.any():
             pieces[contig].append(spans if wanted.all() else spans.select(wanted))
-    _report_strays(table.path, genome, unknown, known, beyond)
+    _report_strays(path, genome, unknown, known, beyond)
     return {
         contig: _joined(pieces.pop(contig), length) for contig, length in genome.lengths.items() if contig in pieces
     }
@@ -80,12 +105,11 @@ def refuse_overlaps(path: Path, by_contig: dict[str, Spans]) -> None:
             )
 
 
-def _runs(table: Table, value_column: int | None) -> Iterator[tuple[str, Spans]]:
+def _runs(path: Path, batches: Iterable[pl.DataFrame], value_column: int | None) -> Iterator[tuple[str, Spans]]:
     """Each batch's rows, a contig at a time."""
-    columns: dict[int, type[pl.DataType]] = {1: pl.String, 2: pl.UInt32, 3: pl.UInt32}
-    for rows in table.batches(columns | ({value_column: pl.Float32} if value_column else {})):
+    for rows in batches:
         rows = rows.with_columns(value=pl.col(f"c{value_column}") if value_column else pl.lit(1, pl.Float32))
-        _check_rows(table, rows)
+        _check_rows(path, rows)
         names = rows["c1"].rle().struct.unnest()
         if names["value"].n_unique() < len(names):
             rows = rows.sort("c1")
@@ -95,13 +119,14 @@ def _runs(table: Table, value_column: int | None) -> Iterator[tuple[str, Spans]]
             yield name, spans.select(slice(first, last))
 
 
-def _check_rows(table: Table, rows: pl.DataFrame) -> None:
+def _check_rows(path: Path, rows: pl.DataFrame) -> None:
     for row in rows.filter((pl.col("c2") > pl.col("c3")) | pl.col("value").is_infinite()).head(1).iter_rows(named=True):
         if row["c2"] > row["c3"]:
             fault = f"{row['c2']}-{row['c3']} is reversed. Put the smaller number first"
         else:
             fault = "the value is infinite. Mend or remove that row"
-        raise IdnascanError(f"{table.where(row['line'])}: {fault}.")
+        place = f"line {row['line']}" if row["line"] else f"at {row['c1']} {row['c2']}"
+        raise IdnascanError(f"{path}, {place}: {fault}.")
 
 
 def _report_strays(path: Path, genome: Genome, unknown: Counter[str], known: int, beyond: int) -> None:

@@ -1,0 +1,81 @@
+"""`idnascan compare`: a predicted track against WGBS and ChIP-seq."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from idnascan.cli.call_options import call_options
+from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, chip_option, genome_option, threads_option
+
+if TYPE_CHECKING:
+    from idnascan.io.calls import CallOptions
+
+
+@click.command()
+@click.argument("track", type=INPUT_FILE)
+@genome_option
+@click.option("--wgbs", type=INPUT_FILE, help="Measured calls, in any format that `convert` reads.")
+@chip_option
+@click.option("--region", "regions", metavar="CONTIG[:START-END]", multiple=True, help="1-based; may be repeated.")
+@click.option("--regions", "bed", type=INPUT_FILE, help="A BED file of regions.")
+@click.option("--genes", type=INPUT_FILE, help="GTF or GFF3: adds promoters and gene bodies, and genes to the plot.")
+@click.option("--islands", type=INPUT_FILE, help="A BED file of CpG islands.  [default: found in the sequence]")
+@click.option("--min-coverage", type=click.IntRange(min=0), default=5, help="Fewest reads, after pooling strands.")
+@click.option("--bin", "bin_size", type=click.IntRange(min=1), default=100, help="Bases in a bin.")
+@click.option("--sites", metavar="RULE", help="CpG, CHG, CHH, C, A or MOTIF:OFFSET.  [default: as the track's rows]")
+@click.option("--json", "json_path", type=OUTPUT_FILE, help="Write every figure as JSON.")
+@click.option("--plot", type=OUTPUT_FILE, help=".png, .svg or .pdf: tracks for one region up to 500 kb, else curves.")
+@click.option("--disagreements", type=OUTPUT_FILE, help="Write a BED of the bins where track and calls differ most.")
+@click.option("--top", type=click.IntRange(min=1), default=1000, help="Bins in that BED.")
+@call_options
+@threads_option
+def compare(
+    track: Path,
+    genome: Path,
+    wgbs: Path | None,
+    chip: dict[str, Path],
+    regions: tuple[str, ...],
+    bed: Path | None,
+    genes: Path | None,
+    islands: Path | None,
+    min_coverage: int,
+    bin_size: int,
+    sites: str | None,
+    json_path: Path | None,
+    plot: Path | None,
+    disagreements: Path | None,
+    top: int,
+    call_options: "CallOptions",
+) -> None:
+    """Compare a predicted track with WGBS and ChIP-seq.
+
+    TRACK is a bedGraph, bigWig or TSV from `predict`. Give --wgbs, --chip or both. A mark is a narrowPeak, broadPeak,
+    BED, bedGraph, bigWig or BAM file. The table on stdout gives the agreement per site and per bin, beside a baseline
+    that knows only CpG and GC density.
+    """
+    from idnascan.compare.comparison import compare_track
+    from idnascan.compare.report import format_report, write_disagreements, write_json
+    from idnascan.io.output import check_outputs, text_output
+    from idnascan.sites import SiteRule
+
+    if disagreements and not wgbs:
+        raise click.UsageError("--disagreements needs --wgbs.")
+    check_outputs([json_path, plot, disagreements], [track, genome, wgbs, bed, genes, islands, *chip.values()])
+    if plot:
+        from idnascan.plots.comparison import plot_comparison
+        from idnascan.plots.style import check_figure_path, save_figure
+
+        check_figure_path(plot)
+    comparison = compare_track(
+        track, genome, wgbs, chip, regions=regions, bed=bed, genes=genes, islands=islands, min_coverage=min_coverage,
+        bin_size=bin_size, rule=SiteRule.parse(sites) if sites else None, options=call_options,
+    )  # fmt: skip
+    if json_path:
+        write_json(comparison.report, json_path)
+    if disagreements:
+        write_disagreements(comparison, disagreements, top)
+    if plot:
+        save_figure(plot_comparison(comparison), plot)
+    with text_output(None) as stdout:
+        stdout.write(format_report(comparison.report))
