@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from idnascan.cli.options import INPUT_FILE, device_option, precision_option, threads_option
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="The port on 127.0.0.1; 0 for any free one.")
+@click.option("--genome", type=INPUT_FILE, help="A FASTA whose regions the page may scan.")
+@click.option(
+    "--model", "models", metavar="FOLDER", multiple=True, help="Offer this model beside the bundled; may be repeated."
+)
+@device_option
+@precision_option
+@threads_option
+def serve(port: int, genome: Path | None, models: tuple[str, ...], device: str, precision: str) -> None:
+    """Run a local web page that scans and explains sequences.
+
+    It listens on 127.0.0.1 only and needs no network. Stop it with Ctrl-C.
+    """
+    from idnascan.extras import require_extra
+
+    require_extra("web")
+    from idnascan.web.server import HOST, open_server
+
+    with open_server(port, models, genome, device, precision) as server:
+        click.echo(f"Serving on http://{HOST}:{server.effective_port}/ (Ctrl-C stops it)", err=True)
+        server.run()
