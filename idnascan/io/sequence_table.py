@@ -32,6 +32,7 @@ class Layout:
     sequence: int
     name: int | None
     label: int | None
+    label_is_named: bool
 
 
 def parse_label(cell: str) -> float | None:
@@ -71,12 +72,12 @@ def find_layout(head: list[str], source: str) -> Layout:
         sequence = column
     name, label = _named(headings, _NAME_HEADINGS), _named(headings, _LABEL_HEADINGS)
     others = {i: [_cell(row, i) for row in body] for i in range(width) if i not in (sequence, name, label)}
-    if label is None:
+    if not (label_is_named := label is not None):
         label = _guess_label(others)
     if name is None:
         distinct = (i for i, cells in others.items() if all(cells) and len(set(cells)) == len(cells))
         name = next((i for i in distinct if i < sequence or i != label), None)
-    return Layout(separator, skipped, max(width, len(headings)), sequence, name, label)
+    return Layout(separator, skipped, max(width, len(headings)), sequence, name, label, label_is_named)
 
 
 def _split(line: str, separator: str) -> list[str]:

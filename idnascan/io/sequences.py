@@ -2,11 +2,12 @@
 
 import csv
 import io
+import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,6 +18,8 @@ from idnascan.io.sequence_table import find_layout, is_filler, parse_label
 from idnascan.io.text import open_text
 from idnascan.sequence import Codes, encode
 from idnascan.sites import IUPAC
+
+logger = logging.getLogger(__name__)
 
 MAX_BYTES = 10**9
 """The text is held in memory, so more than this, once unpacked, is refused."""
@@ -39,6 +42,8 @@ class Sequences:
     """Sequence i is `codes[edges[i]:edges[i + 1]]`."""
     is_rna: bool
     label_cells: list[str] | None = None
+    guessed_label_column: int | None = None
+    """The 0-based column of the labels, if no heading called it that."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -65,6 +70,10 @@ class Sequences:
             raise IdnascanError(
                 f"{self.source} has no labels. Give a table with the columns 'sequence' and 'label', or give the "
                 "positives as this file and the negatives with --negatives."
+            )
+        if self.guessed_label_column is not None:
+            logger.info(
+                f"{self.source}: no column is called 'label', so taking column {self.guessed_label_column + 1}."
             )
         values = {cell: parse_label(cell) for cell in dict.fromkeys(self.label_cells)}
         signed = set(values.values()) <= {-1, 1}
@@ -96,7 +105,7 @@ def name_sequences(named: Iterable[tuple[str, str]], source: str = "input") -> S
     return _collect(source, [name for name, _ in pairs], [text for _, text in pairs], range(1, len(pairs) + 1))
 
 
-def read_sequence_stream(handle: TextIO, source: str) -> Sequences:
+def read_sequence_stream(handle: IO[str], source: str) -> Sequences:
     """Every sequence of an open text. Messages call it `source`."""
     lines = chain.from_iterable(_line_batches(handle, source))
     head = list(islice(lines, _HEAD_LINES))
@@ -121,7 +130,7 @@ def _too_large(source: str) -> IdnascanError:
     )
 
 
-def _line_batches(handle: TextIO, source: str) -> Iterator[list[str]]:
+def _line_batches(handle: IO[str], source: str) -> Iterator[list[str]]:
     size = 0
     while batch := handle.readlines(1 << 22):
         size += sum(map(len, batch))
@@ -173,16 +182,15 @@ def _read_table(head: list[str], rest: Iterable[str], source: str) -> Sequences:
         if label_column is not None:
             labels.append(row[label_column])
     names = names or list(map(str, range(1, len(texts) + 1)))
-    return _collect(source, names, texts, numbers, labels or None)
+    guessed = None if layout.label_is_named else label_column
+    return replace(_collect(source, names, texts, numbers), label_cells=labels or None, guessed_label_column=guessed)
 
 
-def _collect(
-    source: str, names: list[str], texts: list[str], lines: Iterable[int], label_cells: list[str] | None = None
-) -> Sequences:
+def _collect(source: str, names: list[str], texts: list[str], lines: Iterable[int]) -> Sequences:
     letters = "".join(texts).encode("ascii", "replace").upper()
     edges = np.concatenate(([0], np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))))
-    is_rna = letters.count(b"U") > letters.count(b"T")
-    sequences = Sequences(source, names, np.fromiter(lines, np.int64), encode(letters), edges, is_rna, label_cells)
+    is_rna = b"U" in letters and letters.count(b"U") > letters.count(b"T")
+    sequences = Sequences(source, names, np.fromiter(lines, np.int64), encode(letters), edges, is_rna)
     if strays := letters.translate(None, _LETTERS):
         position = letters.index(strays[0])
         index = int(np.searchsorted(edges, position, side="right")) - 1

@@ -12,6 +12,7 @@ from idnascan.scoring.report import CrossTable
 
 _LONGEST_NAME = 36
 _CELL_INCHES = 0.42
+_METRIC_TITLES = {"average_precision": "Average precision", "pearson": "Pearson's r", "spearman": "Spearman's rho"}
 
 
 def plot_evaluations(evaluations: Sequence[Evaluation]) -> Figure:
@@ -42,14 +43,15 @@ def plot_heat_map(table: CrossTable) -> Figure:
     )
     axes = figure.subplots()
     image = axes.imshow(values, cmap="viridis", aspect="auto")
-    figure.colorbar(image, ax=axes, label=table.metric.replace("_", " "))
+    figure.colorbar(image, ax=axes, label=_METRIC_TITLES.get(table.metric, table.metric.upper()))
     axes.set_xticks(range(across), sets, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(down), models)
     axes.set(xlabel="Tested on", ylabel="Model")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
+    is_pale = np.asarray(image.norm(values)) > 0.55
     for (row, column), value in np.ndenumerate(values):
-        text, colour = ("NA", GREY) if np.isnan(value) else (f"{value:.3f}", INK if image.norm(value) > 0.55 else "w")
+        text, colour = ("NA", GREY) if np.isnan(value) else (f"{value:.3f}", INK if is_pale[row, column] else "white")
         axes.text(column, row, text, color=colour, ha="center", va="center", fontsize=7)
     return figure
 

@@ -34,7 +34,8 @@ def bootstrap_intervals(
     else:
         size = int(blocks.max()) + 1
         by_block = np.bincount(blocks * cell_count + cells, minlength=size * cell_count).reshape(size, cell_count)
-        drawn = generator.multinomial(size, np.full(size, 1 / size), resamples) @ by_block.astype(np.float64)
+        copies = generator.multinomial(size, np.full(size, 1 / size), resamples)
+        drawn = copies.astype(np.float64) @ by_block.astype(np.float64)
 
     called = int(np.count_nonzero(floors > THRESHOLD))
     exact, banded = classification_metrics(labels, scores), _metrics(counts[None].astype(np.float64), called)

@@ -91,12 +91,14 @@ def _plan(sources: list[Source], models: list[str], split: str | None, seed: int
     """The pairs to score, found without loading any weights."""
     parts: dict[tuple[str, int], Examples] = {}
     pairs, refusals = [], []
-    for model in models or [None]:  # type: ignore[list-item]
+    for model in models or [""]:
         for source in sources:
             name = _model_for(source, model)
             card = find_model(name)[1]
             part = split or ("test" if source.is_split else "all")
-            split_seed = 0 if part in ("test", "all") else card.recipe.get("seed", 0) if seed is None else seed
+            split_seed = card.recipe.get("seed", 0) if seed is None else seed
+            if part in ("test", "all"):  # No seed changes these, so every model can share one reading.
+                split_seed = 0
             if (key := (source.name, split_seed)) not in parts:
                 parts[key] = _load_part(source, part, split_seed)
             if reason := why_unscorable(card, parts[key]) or _why_unfit(card, parts[key]):
@@ -110,9 +112,9 @@ def _plan(sources: list[Source], models: list[str], split: str | None, seed: int
     return pairs
 
 
-def _model_for(source: Source, model: str | None) -> str:
+def _model_for(source: Source, model: str) -> str:
     """The model as given; but of a shared network, or of the bundled models, the task named as the set is."""
-    if model is None:
+    if not model:
         if source.name not in bundled_models():
             raise IdnascanError(f"No bundled model is named {source.name}, as the set is. Choose one with --model.")
         return source.name

@@ -52,5 +52,5 @@ def _blocks(examples: Examples) -> NDArray[np.intp] | None:
     count = len(examples.sites)
     if not examples.from_genome or count <= _FEWEST_BLOCKS:
         return None
-    tiles = np.count_nonzero(np.diff(examples.sites.positions // _BLOCK_BASES)) + 1
+    tiles = int(np.count_nonzero(np.diff(examples.sites.positions // _BLOCK_BASES))) + 1
     return np.arange(count) * min(max(tiles, _FEWEST_BLOCKS), _MOST_BLOCKS) // count

@@ -46,7 +46,10 @@ def write_json(evaluations: Sequence[Evaluation], path: Path, as_list: bool = Fa
 
 
 def format_report(evaluations: Sequence[Evaluation], metric: str = "auroc") -> str:
-    """Aligned text: a line for each pair with intervals; then the cross table of `metric`, or the mean over sets."""
+    """Aligned text, with intervals: a line for each metric of a lone pair, else a line for each pair.
+
+    Several pairs are followed by the cross table of `metric`, or, with one model to a set, by the mean over the sets.
+    """
     columns = [*METRICS, *(name for name in _LEVEL_METRICS if any(name in e.metrics for e in evaluations))]
     rows = [["model", "data", "rows", "n", *columns]]
     for result in evaluations:
@@ -55,6 +58,8 @@ def format_report(evaluations: Sequence[Evaluation], metric: str = "auroc") -> s
             rows.append([result.model, result.data, f"{among['rule']} only", *_cells(among, columns)])
             baseline = _cells(result.metrics["baseline"], columns)
             rows.append([f"{among['rule']} rule alone", result.data, result.split, *baseline])
+    if len(evaluations) == 1:
+        return _aligned([list(column) for column in zip(*rows, strict=True)])
     table = cross_table(evaluations, metric)
     if 1 < len(table.sets) == len(evaluations):
         values = ([result.metrics.get(name) for result in evaluations] for name in columns)

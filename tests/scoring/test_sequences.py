@@ -75,6 +75,12 @@ def test_a_line_passed_over_is_reported(caplog):
     assert "line 1 holds no sequence" in caplog.text
 
 
+def test_a_guessed_label_column_is_reported(caplog):
+    caplog.set_level("INFO", "idnascan")
+    assert parse_sequences(f"seq,call\n{X},1\n{Y},0\n").labels().tolist() == [1, 0]
+    assert "taking column 2" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
