@@ -35,7 +35,8 @@ def bgzip_output(path: Path, shown_as: Path) -> Iterator[Callable[[bytes], None]
     import pysam
 
     path.touch()  # pysam crashes on a path that it cannot create.
-    file = pysam.BGZFile(str(path.absolute()), "wb2", None)  # A low level: a third of the time for a tenth more bytes.
+    # A low level: a third of the time for a tenth more bytes. pysam's type stubs do not know levels.
+    file = pysam.BGZFile(str(path.absolute()), "wb2", None)  # type: ignore[arg-type]
 
     def write(data: bytes) -> None:
         with explaining_failure(shown_as):

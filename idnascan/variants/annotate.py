@@ -14,8 +14,8 @@ from idnascan.progress import progress_bar
 from idnascan.scan.rules import check_may_scan
 from idnascan.variants import DEFAULT_DISTANCE
 from idnascan.variants.edits import Edit, RecordChecker, Status
-from idnascan.variants.effects import EffectScorer
 from idnascan.variants.report import check_report_name, open_report
+from idnascan.variants.scorer import EffectScorer
 
 BATCH_SIZE = 1 << 22
 """In bases of sequence and characters of VCF together, so that memory stays flat whichever is the larger."""

@@ -11,7 +11,7 @@ from idnascan.io.regions import select_regions
 from idnascan.models.model import load_model
 from idnascan.scan.genome import scan_genome
 from idnascan.variants.edits import Edit, minimal_edit
-from idnascan.variants.effects import EffectScorer
+from idnascan.variants.scorer import EffectScorer
 
 MODELS = {
     "CpG": {},
@@ -77,14 +77,16 @@ def model(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize(("seed", "distance"), [(0, 0), (1, 7), (2, 60), (3, 500)])
-def test_effects_equal_editing_and_scanning_again(tmp_path, model, seed, distance):
+def test_effects_equal_editing_and_scanning_again(tmp_path, monkeypatch, model, seed, distance):
     rng = random.Random(seed)
     first, second, third = ("".join(rng.choices("ACGTacg", k=length)) for length in (900, 203, 30))
     contigs = {"z": first[:400] + "NNN" + first[400:], "a": second, "short": third}
     edits = random_edits(rng, contigs)
     with write_genome(tmp_path / "genome.fa", contigs) as genome:
         scorer = EffectScorer(genome, model.card, distance)
-        effects = scorer.score(edits, model)
+        with monkeypatch.context() as patch:
+            patch.setattr(model, "batch_bases", [500, 5000, 10**6, 10**6][seed])
+            effects = scorer.score(edits, model)
         alone = [scorer.score([edit], model)[0] for edit in edits[:8]]
 
     assert any(effect.gained for effect in effects) and any(effect.lost for effect in effects)
