@@ -12,7 +12,7 @@ from idnascan.compare.comparison import Comparison
 from idnascan.compare.pairs import Pairs
 from idnascan.plots.curves import draw_calibration, draw_pr, draw_roc, square_axes
 from idnascan.plots.region import plot_region
-from idnascan.plots.style import BLUE, GREY, INK, PAGE_WIDTH, new_figure
+from idnascan.plots.style import BLUE, GREY, INK, PAGE_WIDTH, new_figure, shorten
 
 _MOST_SINGLE_POINTS = 1500
 _CELLS = 40
@@ -45,7 +45,7 @@ def plot_summary(comparison: Comparison) -> Figure:
         for draw in (draw_calibration, draw_roc, draw_pr):
             draw(next(panels), sites.measured, scores)
     for name, mark in report["chip"].items():
-        _draw_mark(next(panels), name, mark)
+        _draw_mark(next(panels), shorten(name, 28), mark)
     return figure
 
 

@@ -12,7 +12,19 @@ from idnascan.compare.view import RegionView
 from idnascan.io.chip import Kind
 from idnascan.io.genes import Gene
 from idnascan.io.regions import Region
-from idnascan.plots.style import BLUE, GREEN, GREY, INK, LIGHT_GREY, ORANGE, PAGE_WIDTH, PURPLE, SKY, new_figure
+from idnascan.plots.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    LIGHT_GREY,
+    ORANGE,
+    PAGE_WIDTH,
+    PURPLE,
+    SKY,
+    new_figure,
+    shorten,
+)
 
 _MOST_STEMS = 400
 _MOST_VECTOR_POINTS = 5000
@@ -43,16 +55,16 @@ def plot_region(view: RegionView, note: str = "") -> Figure:
         if measured.coverage is not None:
             _draw_coverage(next(panels), measured.positions, measured.coverage)
     for (name, (kind, means)), colour in zip(view.marks.items(), cycle((GREEN, PURPLE, ORANGE, SKY))):
-        _draw_mark(next(panels), name, kind, view.edges, means, colour)
+        _draw_mark(next(panels), shorten(name, 20), kind, view.edges, means, colour)
     if view.genes is not None:
         _draw_genes(next(panels), lanes, view.region)
 
     for axes in column[:-1]:
         axes.spines.bottom.set_visible(False)
         axes.tick_params(bottom=False)
-    column[0].set_title(f"{contig}:{start + 1:,}\N{EN DASH}{end:,}")
+    column[0].set_title(f"{shorten(contig)}:{start + 1:,}\N{EN DASH}{end:,}")
     column[0].set_title(note, loc="right", fontsize=7, color=GREY)
-    column[-1].set(xlim=(start + 0.5, end + 0.5), xlabel=f"Position on {contig}")
+    column[-1].set(xlim=(start + 0.5, end + 0.5), xlabel=f"Position on {shorten(contig)}")
     column[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     column[-1].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     for axes in column:
@@ -107,7 +119,7 @@ def _gene_lanes(genes: list[Gene], region: Region) -> list[list[Gene]]:
     letter = (region.end - region.start) / _LETTERS_ACROSS
     lanes: list[list[Gene]] = []
     reach: list[float] = []
-    for gene in sorted(genes, key=lambda gene: gene.start):
+    for gene in sorted(gene._replace(name=shorten(gene.name)) for gene in genes):
         centre, half = _label_place(gene, region)
         left, right = min(gene.start, centre - half), max(gene.end, centre + half) + letter
         lane = next((index for index, taken in enumerate(reach) if taken < left), len(lanes))

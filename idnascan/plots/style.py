@@ -35,6 +35,11 @@ def new_figure(width: float = PAGE_WIDTH, height: float = 4.0) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def shorten(name: str, longest: int = 36) -> str:
+    """The end of a long name, which is where paths differ."""
+    return name if len(name) <= longest else "\N{HORIZONTAL ELLIPSIS}" + name[1 - longest :]
+
+
 def check_figure_path(path: Path) -> None:
     """Refuse a name that is not PNG, SVG or PDF. Call it before any long work."""
     if path.suffix.lower() not in FIGURE_SUFFIXES:
