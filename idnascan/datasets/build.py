@@ -75,7 +75,7 @@ def _build(genome: Genome, recipe: Recipe, options: CallOptions, name: str) -> D
         sites = keep((sites.levels == 0) | (sites.levels == 1), "neither 0% nor 100% methylated")
         paper.require_both_classes(sites.levels, "all")
         sites = keep(paper.dissimilar(sites, genome, recipe.window, rule.width, rng), "80% identical to a kept site")
-    flank, split, clear = _split_with_gaps(sites.loci, genome, wanted, recipe, rule.width)
+    flank, split, clear = _split_with_gaps(sites, genome, wanted, recipe, rule.width)
     sites, parts = keep(clear, "in a gap between splits"), split.parts[clear]
     if recipe.preset == "paper":
         even = paper.balanced(sites.levels, parts, rng)
@@ -139,15 +139,16 @@ def _losses(dropped: Counter[str]) -> str:
 
 
 def _split_with_gaps(
-    loci: Loci, genome: Genome, wanted: dict[int, list[Region] | None], recipe: Recipe, width: int
+    sites: Evidence, genome: Genome, wanted: dict[int, list[Region] | None], recipe: Recipe, width: int
 ) -> tuple[int, Split, NDArray[np.bool_]]:
     """The flank, the split, and which sites lie clear of its gaps."""
     narrowest = recipe.window // 2
     flank = recipe.flank or (narrowest if recipe.preset == "paper" else DEFAULT_FLANK)
+    counted = paper.in_rarer_class(sites.levels) if recipe.preset == "paper" else None
     while True:
         gap = gap_width(flank, width)
-        split = split_sites(loci, genome, wanted, gap, recipe.seed)
-        clear = clear_of_gaps(loci, split.parts, gap)
+        split = split_sites(sites.loci, genome, wanted, gap, recipe.seed, counted)
+        clear = clear_of_gaps(sites.loci, split.parts, gap)
         lost, name = max((1 - clear[split.parts == part].mean(), SPLIT_NAMES[part]) for part in (TRAIN, VALIDATION))
         if lost <= MOST_LOST_TO_GAPS:
             return flank, split, clear

@@ -55,7 +55,7 @@ def distinct_sites(
 
 def _rounds(rows: int) -> int:
     """A pair shares a block if it agrees in the leading columns of the sort, and no block ends between the two."""
-    leading_columns = math.log(max(rows / BLOCK, 1), 3) + 1  # Base 3, as real bases are uneven and some are fixed.
+    leading_columns = math.log(max(rows / BLOCK, 1), 4) + 1  # One more, as real bases are uneven.
     return math.ceil(math.log(MISS_RATE) / math.log(1 - IDENTITY**leading_columns))
 
 

@@ -26,10 +26,14 @@ def gene_regions(path: Path, genome: Genome) -> list[Region]:
     return genes.promoters() + genes.bodies()
 
 
+def in_rarer_class(levels: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """The sites that set the size of the balanced dataset."""
+    return levels == (levels.mean() < 0.5)
+
+
 def dissimilar(sites: Evidence, genome: Genome, window: int, width: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Sites that are all under 80% identical. The rarer class wins a tie, since it sets the dataset's size."""
-    methylated = sites.levels > 0.5
-    rarer = methylated == (methylated.mean() < 0.5)
+    """Sites that are all under 80% identical. Of two alike, the one of the rarer class stays."""
+    rarer = in_rarer_class(sites.levels)
     spans = _own_strand_spans(sites, genome, window, width)
     return distinct_sites(sites.loci, spans, window, rarer + rng.random(len(rarer)), rng)
 

@@ -12,6 +12,8 @@ from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Region
 
+Mask = NDArray[np.bool_]
+
 SPLIT_NAMES = {TRAIN: "train", VALIDATION: "validation", TEST: "test"}
 BLOCKS_PER_ROUND = 10
 HELD_OUT_SHARE = 1 / BLOCKS_PER_ROUND
@@ -33,8 +35,18 @@ def gap_width(flank: int, width: int) -> int:
     return 2 * flank + width
 
 
-def split_sites(loci: Loci, genome: Genome, wanted: dict[int, list[Region] | None], gap: int, seed: int) -> Split:
-    """Hold out each part in `wanted`: its regions, or for None a tenth of the sites, in contigs or else in blocks."""
+def split_sites(
+    loci: Loci,
+    genome: Genome,
+    wanted: dict[int, list[Region] | None],
+    gap: int,
+    seed: int,
+    counted: Mask | None = None,
+) -> Split:
+    """Hold out each part in `wanted`: its regions, or for None a tenth of the sites, in contigs or else in blocks.
+
+    With `counted`, it is a tenth of those sites, and the others go with their neighbours.
+    """
     parts = np.full(len(loci), TRAIN, dtype=np.uint8)
     held_out = {part: regions for part, regions in wanted.items() if regions is not None}
     methods = dict.fromkeys(held_out, "regions")
@@ -50,14 +62,20 @@ def split_sites(loci: Loci, genome: Genome, wanted: dict[int, list[Region] | Non
 
     if missing := [part for part in wanted if part not in held_out]:
         rng = np.random.default_rng(seed)
-        contigs = _whole_contigs(loci, parts, genome, missing, rng)
-        for part, regions in (contigs or _blocks(loci, parts, genome, missing, gap, rng)).items():
+        free = parts == TRAIN
+        counted = free if counted is None else free & counted
+        if (count := np.count_nonzero(counted)) < BLOCKS_PER_ROUND:
+            raise IdnascanError(
+                f"Only {count} sites are left to share out, too few to split. Give more labelled sites."
+            )
+        contigs = _whole_contigs(loci, free, counted, genome, missing, rng)
+        for part, regions in (contigs or _blocks(loci, free, counted, genome, missing, gap, rng)).items():
             parts[inside(loci, regions, genome)] = part
             held_out[part], methods[part] = regions, "contigs" if contigs else "blocks"
     return Split(parts, held_out, methods)
 
 
-def clear_of_gaps(loci: Loci, parts: NDArray[np.uint8], gap: int) -> NDArray[np.bool_]:
+def clear_of_gaps(loci: Loci, parts: NDArray[np.uint8], gap: int) -> Mask:
     """Which sites to keep so that the splits lie `gap` apart. Training gives way first, and the test set never."""
     clear = np.ones(len(loci), dtype=bool)
     for part in (TEST, VALIDATION):
@@ -69,19 +87,19 @@ def clear_of_gaps(loci: Loci, parts: NDArray[np.uint8], gap: int) -> NDArray[np.
 
 
 def _whole_contigs(
-    loci: Loci, parts: NDArray[np.uint8], genome: Genome, missing: Sequence[int], rng: np.random.Generator
+    loci: Loci, free: Mask, counted: Mask, genome: Genome, missing: Sequence[int], rng: np.random.Generator
 ) -> dict[int, list[Region]] | None:
     """Contigs that come near the held-out share for each missing part; None if the contigs do not divide so."""
-    free = {contig: len(positions) for contig, rows, positions in by_contig(loci, genome) if not parts[rows].any()}
+    sizes = {contig: int(counted[rows].sum()) for contig, rows, _ in by_contig(loci, genome) if free[rows].all()}
     names = list(genome.lengths)
     order = [names[index] for index in rng.permutation(len(names))]
-    target = HELD_OUT_SHARE * np.count_nonzero(parts == TRAIN)
+    target = HELD_OUT_SHARE * np.count_nonzero(counted)
     chosen = {}
     for part in missing:
         taken, count = set(), 0
         for contig in order:
-            if contig in free and count < 0.8 * target and count + free[contig] <= 1.5 * target:
-                count += free.pop(contig)
+            if contig in sizes and count < 0.9 * target and count + sizes[contig] <= 1.5 * target:
+                count += sizes.pop(contig)
                 taken.add(contig)
         if count < 0.5 * target:
             return None
@@ -90,15 +108,14 @@ def _whole_contigs(
 
 
 def _blocks(
-    loci: Loci, parts: NDArray[np.uint8], genome: Genome, missing: Sequence[int], gap: int, rng: np.random.Generator
+    loci: Loci, free: Mask, counted: Mask, genome: Genome, missing: Sequence[int], gap: int, rng: np.random.Generator
 ) -> dict[int, list[Region]]:
     """Cut the free sites into rounds of ten blocks of equal count, and give one of each round to each missing part."""
-    free = np.flatnonzero(parts == TRAIN)
-    if len(free) < BLOCKS_PER_ROUND:
-        raise IdnascanError(f"Only {len(free)} labelled sites are left, too few to split. Give more calls or regions.")
     span = int(np.diff(loci[free]).clip(max=GAPS_PER_BLOCK * gap).sum())
-    rounds = int(np.clip(span // (BLOCKS_PER_ROUND * GAPS_PER_BLOCK * gap), 1, MAX_ROUNDS))
-    blocks = np.array_split(free, BLOCKS_PER_ROUND * rounds)
+    ranks = np.flatnonzero(counted[free])
+    rounds = int(np.clip(min(span // (GAPS_PER_BLOCK * gap), len(ranks)) // BLOCKS_PER_ROUND, 1, MAX_ROUNDS))
+    count = BLOCKS_PER_ROUND * rounds
+    blocks = np.split(np.flatnonzero(free), ranks[np.arange(1, count) * len(ranks) // count])
     places = rng.permutation(BLOCKS_PER_ROUND).tolist()
     names = list(genome.lengths)
     return {

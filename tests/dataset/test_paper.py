@@ -93,3 +93,11 @@ def test_the_papers_recipe_names_a_missing_class(shop):
     calls = shop.calls("a.txt", dict.fromkeys(shop.sites(), (20, 0)))
     genes = shop.write("genes.gtf", [("chr1", ".", "gene", 1, 4000, ".", "+", ".", 'gene_id "a";')])
     assert "and 0 at 0%" in shop.run("--wgbs", calls, "--preset", "paper", "--genes", genes, fails=True).stderr
+
+
+def test_every_split_gets_its_share_of_a_rare_and_clustered_class(shop):
+    shop.genome(chr1=30_000)
+    calls = shop.calls("a.txt", {site: (0, 20) if site[1] < 6000 and site[1] % 2 else (20, 0) for site in shop.sites()})
+    genes = shop.write("genes.gtf", [("chr1", ".", "gene", 1, 30_000, ".", "+", ".", 'gene_id "a";')])
+    built = shop.build("--wgbs", calls, "--preset", "paper", "--genes", genes)
+    assert np.bincount(built.table.splits, minlength=3).min() >= 6

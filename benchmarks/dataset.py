@@ -1,0 +1,106 @@
+"""`dataset`, against a script that reads calls with pandas and cuts each site's window with pyfaidx.
+
+`python -m benchmarks.dataset FOLDER` times a sample of the human genome's size alone. It needs 9 GB of disk.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import TABLE_HEAD, Bench
+from idnascan.io.genome import Genome
+from idnascan.io.output import atomic_file, text_output
+from idnascan.sites import SiteRule
+
+HUMAN_MEGABASES, HUMAN_CONTIGS = 3100, 24
+
+BASELINE = """
+import sys, pandas, pyfaidx
+genome, report, output = sys.argv[1:]
+fasta = pyfaidx.Fasta(genome, as_raw=True, sequence_always_upper=True)
+calls = pandas.read_csv(report, sep="\\t", usecols=range(5), names=["contig", "start", "strand", "m", "u"])
+calls["start"] -= 1 + (calls.strand == "-")
+sites = calls.groupby(["contig", "start"], as_index=False)[["m", "u"]].sum().query("m + u > 0 and start >= 35")
+sites["level"] = sites.m / (sites.m + sites.u)
+sites["text"] = [fasta[contig][start - 35 : start + 36] for contig, start in zip(sites.contig, sites.start)]
+sites[sites.text.str.fullmatch("[ACGT]{71}")].to_csv(output, sep="\\t", index=False)
+"""
+
+
+def run(bench: Bench) -> None:
+    for megabases in (2,) if bench.quick else (10, 100):
+        genome = bench.genome(megabases, 10)
+        calls, regions, genes = write_calls(genome), _write_regions(genome), _write_genes(genome)
+        command = ("dataset", "--genome", genome, "-o", bench.folder / "dataset")
+        bench.report(
+            f"dataset, calls of {megabases} Mb",
+            bench.command(*command, "--wgbs", calls),
+            baseline=bench.process([sys.executable, "-c", BASELINE, genome, calls, bench.folder / "windows.tsv"]),
+            target="2x",
+            note="the baseline keeps 71 bases a site, and neither checks the calls nor splits",
+        )
+        soft = ("--hypomethylated", regions, "--chip", f"mark={regions}")
+        bench.report(f"dataset, regions and one mark, {megabases} Mb", bench.command(*command, *soft))
+        recipe = ("--wgbs", calls, "--preset", "paper", "--genes", genes)
+        bench.report(f"dataset --preset paper, {megabases} Mb", bench.command(*command, *recipe))
+
+    contigs = 1_000 if bench.quick else 20_000
+    draft = bench.genome(contigs / 200, contigs)
+    timing = bench.command("dataset", "--genome", draft, "--wgbs", write_calls(draft), "-o", bench.folder / "dataset")
+    bench.report(f"dataset, a draft of {contigs:,} contigs", timing)
+
+
+def whole_human(bench: Bench) -> None:
+    genome = bench.genome(HUMAN_MEGABASES, HUMAN_CONTIGS)
+    output = bench.folder / "dataset-human"
+    timing = bench.command("dataset", "--genome", genome, "--wgbs", write_calls(genome), "-o", output)
+    sites = len(np.load(output / "levels.npy", mmap_mode="r"))
+    bench.report(f"dataset, {HUMAN_MEGABASES:,} Mb", timing, target="under 8,000 MB", note=f"{sites:,} CpGs")
+
+
+def write_calls(fasta: Path) -> Path:
+    """A Bismark CpG report of both strands at about 30x, most sites nearly methylated and one in eight not."""
+    path = fasta.with_suffix(".CpG_report.txt")
+    if path.exists():
+        return path
+    random = np.random.default_rng(0)
+    with Genome(fasta) as genome, atomic_file(path) as draft, draft.open("wb") as out:
+        for contig, length in genome.lengths.items():
+            cpgs = SiteRule("CG").find(genome.fetch(contig, 0, length)).positions
+            levels = np.repeat(np.where(random.random(len(cpgs)) < 1 / 8, 0.03, 0.93), 2)
+            reads = random.poisson(15, len(levels))
+            methylated = random.binomial(reads, levels)
+            columns = {
+                "contig": contig,
+                "position": (cpgs[:, None] + [1, 2]).ravel(),
+                "strand": pl.Series(["+", "-"]).gather(np.arange(len(levels)) % 2),
+                "methylated": methylated,
+                "unmethylated": reads - methylated,
+                "context": "CG",
+                "bases": "CGN",
+            }
+            pl.DataFrame(columns).write_csv(out, separator="\t", include_header=False)
+    return path
+
+
+def _write_regions(fasta: Path) -> Path:
+    return _write_spans(fasta, ".bed", 50_000, 1_500, "{}\t{}\t{}\n")
+
+
+def _write_genes(fasta: Path) -> Path:
+    return _write_spans(fasta, ".gtf", 100_000, 50_000, '{}\t.\tgene\t{}\t{}\t.\t+\t.\tgene_id "g";\n')
+
+
+def _write_spans(fasta: Path, suffix: str, spacing: int, width: int, row: str) -> Path:
+    path = fasta.with_suffix(suffix)
+    with Genome(fasta) as genome, text_output(path) as out:
+        for contig, length in genome.lengths.items():
+            out.writelines(row.format(contig, start, start + width) for start in range(5_000, length - width, spacing))
+    return path
+
+
+if __name__ == "__main__":
+    print(TABLE_HEAD)
+    whole_human(Bench(Path(sys.argv[1])))
