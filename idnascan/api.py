@@ -1,0 +1,214 @@
+"""idnascan from Python. `import idnascan` offers every name here, and loads this module when one is first used.
+
+Tables are pandas frames with 0-based, half-open `start` and `end`. Region texts are 1-based, as on the command line.
+"""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from idnascan.errors import IdnascanError
+from idnascan.io.genome import Genome
+from idnascan.io.regions import select_regions
+from idnascan.io.sequences import name_sequences, read_sequences
+from idnascan.io.tracks import Rows
+from idnascan.models.catalog import find_model
+from idnascan.scan.genome import scan_genome
+from idnascan.scoring.score import score_sequences
+from idnascan.sites import SiteRule
+
+if TYPE_CHECKING:
+    from pyranges import PyRanges
+
+    from idnascan.compare.comparison import Comparison
+    from idnascan.io.calls import CallOptions
+    from idnascan.models.model import Model
+
+_log = logging.getLogger(__name__)
+
+File = str | Path
+_STRANDS = ("+", "-", ".")
+
+
+def load_model(model: File | None = None, *, device: str = "auto", precision: str = "auto") -> Model:
+    """A bundled model by name, or a model folder; `human-cpg` by default. Load it once to use it many times."""
+    find_model(model)  # A wrong name should not wait for torch.
+    from idnascan.models import model as loader
+
+    return loader.load_model(model, device, precision)
+
+
+def predict(
+    genome: File,
+    regions: str | Sequence[str] = (),
+    *,
+    bed: File | None = None,
+    model: Model | File | None = None,
+    both_strands: bool = True,
+    chip: Mapping[str, File] | None = None,
+) -> pd.DataFrame:
+    """Score the model's sites in the regions and the BED file, or with neither in the whole genome.
+
+    Returns one row a site, in genome order: chrom, start, end, strand, context, score.
+    """
+    with Genome(genome) as reference:
+        wanted = select_regions(reference, _texts(regions), Path(bed) if bed else None)
+        loaded = load_model(model) if model is None or isinstance(model, File) else model
+        if loaded.card.task.score == "rank":
+            _log.warning("Model %s learnt from balanced classes: it gives ranks, not levels.", loaded.card.task.name)
+        marks = {name: Path(path) for name, path in (chip or {}).items()}
+        parts = list(scan_genome(reference, loaded, wanted, both_strands, marks))
+    contexts, numbers = _categories(_joined([rows.contexts for rows in parts], "S1"))
+    return _site_table(parts).assign(
+        context=pd.Categorical.from_codes(numbers, contexts), score=_joined([rows.values for rows in parts], np.float32)
+    )
+
+
+def score(
+    sequences: Path | str | Iterable[str] | Mapping[str, str],
+    *,
+    model: Model | File | None = None,
+    skip_invalid: bool = False,
+) -> pd.Series:
+    """Score the centre of each odd-length sequence, on the strand given. NaN marks one that cannot be scored.
+
+    `sequences` is one sequence, several, a mapping from names to sequences, or a `Path` to FASTA or a table. The result
+    is indexed by name, else by number from 0. A wrong length or centre is an error unless `skip_invalid`.
+    """
+    if isinstance(sequences, Path):
+        parsed = read_sequences(sequences)
+        index = pd.Index(parsed.names)
+    else:
+        given = sequences if isinstance(sequences, Mapping | pd.Series) else dict(enumerate(_sequence_list(sequences)))
+        index = pd.Index(given.keys())
+        if index.empty:
+            return pd.Series(index=index, dtype=np.float32, name="score")
+        parsed = name_sequences((str(name), str(letters)) for name, letters in given.items())
+    return pd.Series(score_sequences(parsed, model, skip_invalid=skip_invalid), index, name="score")
+
+
+def read_calls(
+    calls: File,
+    genome: File,
+    regions: str | Sequence[str] = (),
+    *,
+    bed: File | None = None,
+    sites: str = "CpG",
+    min_coverage: int = 1,
+    options: CallOptions | None = None,
+) -> pd.DataFrame:
+    """Measured levels from a file in any format that `convert` reads, with the strands of a CpG pooled.
+
+    Returns one row a covered site: chrom, start, end, strand, level (0 to 1), coverage (NA if the format has none).
+    """
+    from idnascan.io import calls as reader
+
+    rule, texts = SiteRule.parse(sites), _texts(regions)
+    with Genome(genome) as reference:
+        wanted = select_regions(reference, texts, Path(bed) if bed else None) if texts or bed else None
+        found = reader.read_calls(calls, reference, regions=wanted, rule=rule, options=options or reader.CallOptions())
+    by_contig = found.with_coverage(min_coverage).by_contig
+    parts = [
+        Rows(contig, own.positions, own.positions + rule.width, own.levels, None if rule.paired else own.reverse)
+        for contig, own in by_contig.items()
+    ]
+    coverage = _joined([own.coverage for own in by_contig.values()], np.int32) if found.has_coverage else pd.NA
+    table = _site_table(parts).assign(level=_joined([rows.values for rows in parts], np.float32), coverage=coverage)
+    return table.astype({"coverage": "Int32"})
+
+
+def compare_track(
+    track: pd.DataFrame | File,
+    genome: File,
+    wgbs: File | None = None,
+    chip: Mapping[str, File] | None = None,
+    *,
+    regions: str | Sequence[str] = (),
+    sites: str | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Set a table from `predict`, or a track file, against calls (`wgbs`), named ChIP-seq files (`chip`) or both.
+
+    The result's `report` is what `compare --json` writes. `settings` are `bed`, `genes`, `islands`, `min_coverage`,
+    `bin_size` and `options`, as in `idnascan.compare.comparison.compare_track`.
+    """
+    from idnascan.compare import comparison
+
+    settings |= {"regions": _texts(regions), "rule": SiteRule.parse(sites) if sites else None}
+    if not isinstance(track, pd.DataFrame):
+        return comparison.compare_track(track, genome, wgbs, chip, **settings)
+    # By way of a file, so that an edited table meets every check that a track does.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.bedGraph"
+        _write_bedgraph(track, path)
+        result = comparison.compare_track(path, genome, wgbs, chip, **settings)
+    result.report["settings"]["track"] = "table"
+    return result
+
+
+def to_pyranges(table: pd.DataFrame) -> PyRanges:
+    """A table from `predict` or `read_calls` as PyRanges, with a Strand column only if every site has a strand."""
+    import pyranges
+
+    renamed = table.rename(columns={"chrom": "Chromosome", "start": "Start", "end": "End", "strand": "Strand"})
+    if "Strand" in renamed:
+        stranded = (renamed["Strand"] != ".").all()
+        renamed = renamed.astype({"Strand": str}) if stranded else renamed.drop(columns="Strand")
+    return pyranges.PyRanges(renamed)
+
+
+def _texts(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _sequence_list(sequences: str | Iterable[str]) -> list[str]:
+    if isinstance(sequences, str) and "." in sequences:
+        raise IdnascanError(f"{sequences[:60]!r} is not a sequence. To score a file, pass a pathlib.Path.")
+    return _texts(sequences)
+
+
+def _joined(arrays: list[Any], dtype: Any) -> NDArray:
+    return np.concatenate([np.empty(0, dtype), *arrays])
+
+
+def _categories(words: NDArray[np.bytes_]) -> tuple[list[str], NDArray[np.int8]]:
+    """The few distinct words and each one's number, without making a Python string of every row."""
+    names: list[str] = []
+    numbers = np.full(len(words), -1, dtype=np.int8)
+    while (unnamed := numbers < 0).any():
+        word = words[unnamed.argmax()]
+        numbers[words == word] = len(names)
+        names.append(word.decode())
+    return names, numbers
+
+
+def _site_table(parts: Sequence[Rows]) -> pd.DataFrame:
+    numbers, contigs = pd.factorize(np.array([rows.contig for rows in parts], dtype=object))
+    strands = [np.full(len(rows), 2, np.int8) if rows.reverse is None else rows.reverse for rows in parts]
+    return pd.DataFrame({
+        "chrom": pd.Categorical.from_codes(np.repeat(numbers, [len(rows) for rows in parts]), list(contigs)),
+        "start": _joined([rows.starts for rows in parts], np.int64),
+        "end": _joined([rows.ends for rows in parts], np.int64),
+        "strand": pd.Categorical.from_codes(_joined(strands, np.int8), list(_STRANDS)),
+    })  # fmt: skip
+
+
+def _write_bedgraph(table: pd.DataFrame, path: Path) -> None:
+    import polars as pl
+
+    if missing := [name for name in ("chrom", "start", "end", "score") if name not in table]:
+        raise IdnascanError(
+            f"The table has no column {missing[0]!r}. Give chrom, start, end and score, as `predict` does."
+        )
+    numbers, contigs = pd.factorize(table["chrom"], use_na_sentinel=False)
+    columns = {name: table[name].to_numpy() for name in ("start", "end", "score")}
+    frame = pl.DataFrame({"chrom": pl.Series(list(map(str, contigs)), dtype=pl.String).gather(numbers), **columns})
+    frame.write_csv(path, separator="\t", include_header=False, quote_style="never")
