@@ -37,11 +37,14 @@ def install(stamp: str, groups: list[str]) -> int:
             fcntl.flock(lock, fcntl.LOCK_EX)
         if PYTHON.exists() and all(Path(f"{stamp}-{group}").exists() for group in groups):
             return 0  # Another process did it while this one waited.
-        print(f"Installing idnascan's packages ({', '.join(groups)}) in {VENV}. This is done once.", flush=True)
+        print(
+            f"Installing idnascan's packages ({', '.join(groups)}) in {VENV}. This is done once, and takes minutes.",
+            flush=True,
+        )
         forget_half_installed_packages()
         ensure_venv()
         extras = ",".join(group for group in groups if group != "core")
-        pip = [str(PYTHON), "-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        pip = [str(PYTHON), "-I", "-m", "pip", "install", "-qq", "--disable-pip-version-check"]
         pip += ["--constraint", "requirements/pins.txt", "--editable", f".[{extras}]" if extras else "."]
         if not os.environ.get("PYTHONDONTWRITEBYTECODE"):
             pip.append("--no-compile")  # Python compiles the few modules that are used, as it meets them.
