@@ -4,6 +4,7 @@ Contigs lie so far apart on this scale that no flank or gap reaches from one to 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ Loci = NDArray[np.int64]
 CONTIG_SPACING = 1 << 38
 CHUNK = 1 << 22
 """Bases read from the genome at a time."""
+LEAP = 1 << 16
+"""Two reads cost less than one across this many unwanted bases."""
 
 
 def contig_origins(genome: Genome) -> dict[str, int]:
@@ -42,11 +45,9 @@ def by_contig(loci: Loci, genome: Genome) -> Iterator[tuple[str, slice, NDArray[
 def by_chunk(loci: Loci, genome: Genome) -> Iterator[tuple[str, slice, NDArray[np.int64]]]:
     """As `by_contig`, in pieces that span less than `CHUNK` bases."""
     for contig, rows, positions in by_contig(loci, genome):
-        first = 0
-        while first < len(positions):
-            last = int(np.searchsorted(positions, positions[first] + CHUNK))
+        breaks = np.flatnonzero((np.diff(positions // CHUNK) > 0) | (np.diff(positions) > LEAP)) + 1
+        for first, last in pairwise([0, *breaks.tolist(), len(positions)]):
             yield contig, slice(rows.start + first, rows.start + last), positions[first:last]
-            first = last
 
 
 def inside(loci: Loci, regions: Iterable[Region], genome: Genome) -> NDArray[np.bool_]:
@@ -77,7 +78,8 @@ def _spans(regions: Sequence[Region]) -> list[Region]:
     for contig, start, end in regions:
         for first in range(start, end, CHUNK):
             last = min(first + CHUNK, end)
-            if spans and spans[-1].contig == contig and last - spans[-1].start <= CHUNK:
+            near = spans and spans[-1].contig == contig and first - spans[-1].end <= LEAP
+            if near and last - spans[-1].start <= CHUNK:
                 first = spans.pop().start
             spans.append(Region(contig, first, last))
     return spans

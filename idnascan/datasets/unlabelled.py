@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from idnascan.datasets.examples import VALIDATION, Examples, SiteTable
 from idnascan.datasets.layout import lay_out, whole_windows
-from idnascan.datasets.loci import find_sites
+from idnascan.datasets.loci import Loci, contig_origins, find_sites
 from idnascan.datasets.splits import BLOCKS_PER_ROUND, clear_of_gaps, gap_width, split_sites
 from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
@@ -32,24 +33,9 @@ def sample_genome(
     """
     with Genome(genome_path) as genome:
         allowed = select_regions(genome, (), None) if regions is None else merge_regions(regions, genome)
-        stretches = [
-            Region(contig, first, min(first + STRETCH, end))
-            for contig, start, end in allowed
-            for first in range(start, end, STRETCH)
-        ]
-        drawn, room = [], max_sites
-        for index in np.random.default_rng(seed).permutation(len(stretches)).tolist():
-            loci, reverse = find_sites([stretches[index]], genome, rule)
-            usable = np.flatnonzero(whole_windows(loci, genome, window, rule.width))[:room]
-            drawn.append((loci[usable], reverse[usable]))
-            if not (room := room - len(usable)):
-                break
-        if max_sites - room < BLOCKS_PER_ROUND:
-            raise IdnascanError(f"{genome_path} gave only {max_sites - room} {rule} sites. Give more sequence.")
-        loci, reverse = map(np.concatenate, zip(*drawn, strict=True))
-        order = np.argsort(loci)
-        loci, reverse = loci[order], reverse[order]
-
+        loci, reverse = _draw_sites(genome, allowed, rule, window, max_sites, seed)
+        if len(loci) < BLOCKS_PER_ROUND:
+            raise IdnascanError(f"{genome_path} gave only {len(loci)} {rule} sites. Give more sequence.")
         gap = gap_width(flank, rule.width)
         parts = split_sites(loci, genome, {VALIDATION: None}, gap, seed).parts
         clear = clear_of_gaps(loci, parts, gap)
@@ -70,3 +56,28 @@ def sample_genome(
     )
     task = Task("unlabelled", str(rule))
     return Examples(codes, sites, [task], window, flank, from_genome=True, sources=[Path(genome_path).name])
+
+
+def _draw_sites(
+    genome: Genome, allowed: list[Region], rule: SiteRule, window: int, max_sites: int, seed: int
+) -> tuple[Loci, NDArray[np.bool_]]:
+    """The first `max_sites` usable sites of the shuffled stretches, in the genome's order."""
+    stretches = [
+        Region(contig, first, min(first + STRETCH, end))
+        for contig, start, end in allowed
+        for first in range(start, end, STRETCH)
+    ]
+    origins = contig_origins(genome)
+    starts = np.array([origins[contig] + start for contig, start, _ in stretches], dtype=np.int64)
+    turns = np.random.default_rng(seed).permutation(len(stretches))
+    loci, reverse, drawn = np.empty(0, dtype=np.int64), np.empty(0, dtype=bool), 0
+    # In growing batches, since a FASTA of short records has a stretch for each.
+    while len(loci) < max_sites and drawn < len(stretches):
+        batch = np.flatnonzero((turns >= drawn) & (turns <= drawn * 1.5))
+        drawn += len(batch)
+        found, minus = find_sites([stretches[index] for index in batch], genome, rule)
+        whole = whole_windows(found, genome, window, rule.width)
+        loci, reverse = np.append(loci, found[whole]), np.append(reverse, minus[whole])
+    chosen = np.argsort(turns[np.searchsorted(starts, loci, side="right") - 1], kind="stable")[:max_sites]
+    chosen = chosen[np.argsort(loci[chosen])]
+    return loci[chosen], reverse[chosen]

@@ -12,6 +12,7 @@ from idnascan.sites import SiteRule
 @pytest.mark.parametrize(("rule", "flank", "share"), [("CpG", 10, 1), ("CpG", 150, 0.05), ("CHH", 64, 0.01)])
 def test_every_site_has_its_true_flanks_and_its_place_on_the_grid(shop, monkeypatch, rule, flank, share):
     monkeypatch.setattr(loci, "CHUNK", 700)
+    monkeypatch.setattr(loci, "LEAP", 90)
     gapped = shop.letters(5000) + "N" * 30 + shop.letters(3000).lower() + "R" + shop.letters(4000)
     shop.genome(chr1=gapped, tiny="ACGT", chr2=shop.letters(10) + "CGACTA" + shop.letters(9001))
     counts = shop.random_counts(rule, share)
@@ -65,3 +66,12 @@ def test_a_genome_without_sites_cannot_be_sampled(shop):
     shop.genome(chr1="AT" * 500)
     with pytest.raises(IdnascanError, match="only 0 CpG sites"):
         sample_genome(shop.fasta, SiteRule("CG"), 21, 10, 100, seed=0)
+
+
+def test_short_records_are_sampled_from_all_over_the_file(shop):
+    shop.genome(**{f"row{number}": shop.letters(20) + "CG" + shop.letters(20) for number in range(600)})
+    examples = sample_genome(shop.fasta, SiteRule("CG"), 41, 20, 100, seed=0)
+    numbers = {letters: number for number, letters in enumerate(shop.contigs.values())}
+    drawn = [numbers[decode(examples.codes[at - 20 : at + 22])] for at in examples.sites.positions]
+    assert len(set(drawn)) == 100
+    assert np.bincount(np.array(drawn) // 200).min() > 20
