@@ -44,9 +44,8 @@ def bgzip_output(path: Path, shown_as: Path) -> Iterator[Callable[[bytes], None]
 
     try:
         yield write
-    except BaseException:
-        with suppress(OSError), quiet_htslib():
+        with explaining_failure(shown_as):
             file.close()
-        raise
-    with explaining_failure(shown_as):
-        file.close()
+    finally:
+        with suppress(OSError), quiet_htslib():  # A close that fails leaves the file open, to complain at exit.
+            file.close()

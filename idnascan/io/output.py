@@ -8,7 +8,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -69,6 +69,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     target = path.resolve()
     home = target if target.exists() else target.parent
     _check_folder(home, path)
+    remove_partials(target)
     temporary = _hidden_name(home, target.name)
     try:
         with naming_a_full_disk(path):
@@ -77,10 +78,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             if not target.exists():
                 temporary.rename(target)
                 return
-            for entry in list(temporary.iterdir()):
-                if (target / entry.name).is_dir():
-                    (target / entry.name).rename(_hidden_name(temporary, entry.name))
-                entry.replace(target / entry.name)
+            # A folder's JSON marks it as finished, so the old one leaves first and the new one arrives last.
+            names = sorted((entry.name for entry in temporary.iterdir()), key=lambda name: name.endswith(".json"))
+            for name in reversed(names):
+                with suppress(FileNotFoundError):
+                    (target / name).rename(_hidden_name(temporary, name))
+            for name in names:
+                (temporary / name).rename(target / name)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
 
@@ -99,10 +103,13 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 
 def remove_partials(path: Path) -> None:
-    """Delete the hidden files that killed runs left for `path`. No other run may be writing it."""
+    """Delete what killed runs left for `path`. No other run may be writing it."""
     pattern = f".partial-{'?' * 8}.{glob.escape(path.name[-_KEPT_NAME:])}"
-    for partial in path.resolve().parent.glob(pattern):
-        partial.unlink(missing_ok=True)
+    for partial in [*path.resolve().parent.glob(pattern), *path.glob(pattern)]:
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        else:
+            partial.unlink(missing_ok=True)
 
 
 def is_stream(path: Path) -> bool:

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from idnascan.errors import IdnascanError
 from idnascan.io.htslib import bgzip_output, explaining_failure, quiet_htslib
 from idnascan.io.output import atomic_file, text_output
-from idnascan.io.text import open_bytes, open_text
+from idnascan.io.text import open_text
 
 Write = Callable[[str], object]
 
@@ -48,7 +49,10 @@ class Vcf(NamedTuple):
 @contextmanager
 def open_vcf(path: Path) -> Iterator[Vcf]:
     """A VCF (plain, gzipped or piped) or a BCF."""
-    with _bcf_lines(path) if _is_bcf(path) else open_text(path) as text:
+    with (
+        open_text(path) as file,
+        _bcf_lines(path) if cast(BufferedReader, file.buffer).peek(4).startswith(b"BCF\2") else file as text,
+    ):
         lines = ((number, line.rstrip()) for number, line in enumerate(text, 1) if not line.isspace())
         header = _read_header(path, lines)
         yield Vcf(header, _read_records(path, lines, header[-1].count("\t")))
@@ -86,16 +90,12 @@ def _read_records(path: Path, lines: Iterator[tuple[int, str]], tabs: int) -> It
         raise IdnascanError(f"{path}, line {number}: {fault}.")
 
 
-def _is_bcf(path: Path) -> bool:
-    if not path.is_file():  # A pipe can be read only once.
-        return False
-    with open_bytes(path) as stream:
-        return stream.read(4) == b"BCF\2"
-
-
 @contextmanager
 def _bcf_lines(path: Path) -> Iterator[Iterator[str]]:
     import pysam
+
+    if not path.is_file():
+        raise IdnascanError(f"{path} is a BCF in a pipe. Pipe VCF instead (`bcftools view -Ov`), or name the file.")
 
     def lines() -> Iterator[str]:
         try:

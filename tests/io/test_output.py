@@ -1,6 +1,7 @@
 import errno
 import gzip
 import os
+import shutil
 from pathlib import Path
 
 import pysam
@@ -52,6 +53,30 @@ def test_a_folder_keeps_the_users_own_files(tmp_path):
         if version == "1":
             (tmp_path / "model" / "notes").write_text("mine")
     assert contents(tmp_path / "model") == {"card": "2", "epochs/2": "2", "notes": "mine"}
+
+
+@pytest.mark.parametrize("renames", range(4))
+def test_a_folder_killed_while_it_is_replaced_never_mixes_versions(tmp_path, monkeypatch, renames):
+    def write(version):
+        with atomic_folder(tmp_path / "model") as draft:
+            for name in ("card.json", "weights"):
+                (draft / name).write_text(version)
+
+    def rename(source, target):
+        if not next(allowed, False):
+            raise KeyboardInterrupt
+        source.replace(target)
+
+    write("old")
+    allowed = iter([True] * renames)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", rename)
+        patch.setattr(shutil, "rmtree", lambda *_, **__: None)  # A kill cleans nothing up.
+        write("new")
+    visible = {name: text for name, text in contents(tmp_path / "model").items() if not name.startswith(".")}
+    assert "card.json" not in visible or visible == {"card.json": "old", "weights": "old"}
+    write("newer")
+    assert contents(tmp_path) == {"model/card.json": "newer", "model/weights": "newer"}
 
 
 def test_only_an_outputs_own_leftovers_are_removed(tmp_path):

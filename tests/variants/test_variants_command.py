@@ -1,5 +1,6 @@
 import csv
 import gzip
+import os
 import random
 import shutil
 import subprocess
@@ -211,6 +212,14 @@ def test_bad_files_leave_nothing(on_example, example_data, tmp_path, monkeypatch
     (tmp_path / "in.vcf").write_bytes(spoil((example_data / "variants.vcf").read_bytes()))
     assert message in on_example(tmp_path / "in.vcf", "-o", tmp_path / output, fails=True).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["in.vcf"]
+
+
+def test_a_bcf_in_a_pipe_is_named(on_example):
+    reader, writer = os.pipe()
+    os.write(writer, b"BCF\2\2\xff")
+    os.close(writer)
+    assert "Pipe VCF instead" in on_example(f"/dev/fd/{reader}", fails=True).stderr
+    os.close(reader)
 
 
 def test_bad_outputs(on_example, example_data, tmp_path):

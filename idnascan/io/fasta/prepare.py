@@ -96,4 +96,9 @@ def _exclusive(folder: Path) -> Iterator[None]:
     with lock:
         with suppress(OSError):  # Some cluster file systems have no locks.
             fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        try:
+            yield
+        except IdnascanError as error:
+            if getattr(error.__cause__, "errno", None):  # The disk's fault, not the FASTA's.
+                raise IdnascanError(f"{error} XDG_CACHE_HOME says where the cache lies.") from error
+            raise
