@@ -68,7 +68,7 @@ def run(bench: Bench) -> None:
     timing = bench.command("evaluate", *sets, *options, *figures)
     bench.report(f"evaluate, 3 models on 3 sets of {1000 // scale:,} rows, with figures", timing)
 
-    read_with_pandas(sets[0])  # Imports stay out of the baselines' times.
+    read_with_pandas(windows(bench, 400, 71, "CG"))  # Imports stay out of the baselines' times.
     count = 1_000_000 // scale
     path = windows(bench, count, 71, "CG")
     timing, baseline = bench.call(lambda: load_examples([path])), bench.call(lambda: read_with_pandas(path))

@@ -6,11 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from idnascan.plots.curves import draw_pr, draw_roc
-from idnascan.plots.style import GREY, INK, PAGE_WIDTH, new_figure
+from idnascan.plots.style import GREY, INK, PAGE_WIDTH, new_figure, shorten
 from idnascan.scoring.evaluate import Evaluation
 from idnascan.scoring.report import CrossTable
 
-_LONGEST_NAME = 36
 _CELL_INCHES = 0.42
 _METRIC_TITLES = {"average_precision": "Average precision", "pearson": "Pearson's r", "spearman": "Spearman's rho"}
 
@@ -27,8 +26,8 @@ def plot_evaluations(evaluations: Sequence[Evaluation]) -> Figure:
             # One call a model: with --split validation, models of different seeds have different rows.
             for result in evaluations:
                 if result.data == data:
-                    draw(axes, result.labels, {_shortened(result.model): result.scores})
-            axes.set_title(f"{axes.get_title(loc='left')}: {_shortened(data)}")
+                    draw(axes, result.labels, {shorten(result.model): result.scores})
+            axes.set_title(f"{axes.get_title(loc='left')}: {shorten(data)}")
     return figure
 
 
@@ -36,7 +35,7 @@ def plot_heat_map(table: CrossTable) -> Figure:
     """Models down, sets across, each cell coloured by and labelled with its value."""
     values = np.array(table.values, dtype=float)
     down, across = values.shape
-    models, sets = ([_shortened(name) for name in names] for names in (table.models, table.sets))
+    models, sets = ([shorten(name) for name in names] for names in (table.models, table.sets))
     figure = new_figure(
         1.6 + _CELL_INCHES * across + 0.07 * max(map(len, models)),
         1.0 + _CELL_INCHES * down + 0.05 * max(map(len, sets)),
@@ -54,8 +53,3 @@ def plot_heat_map(table: CrossTable) -> Figure:
         text, colour = ("NA", GREY) if np.isnan(value) else (f"{value:.3f}", INK if is_pale[row, column] else "white")
         axes.text(column, row, text, color=colour, ha="center", va="center", fontsize=7)
     return figure
-
-
-def _shortened(name: str) -> str:
-    """The end of a long name, which is where paths differ."""
-    return name if len(name) <= _LONGEST_NAME else "…" + name[1 - _LONGEST_NAME :]

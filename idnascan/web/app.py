@@ -71,8 +71,10 @@ def create_app(scanner: Scanner) -> Flask:
 
     @app.get("/api/scans/<key>/<int:number>/explanation")
     def explanation(key: str, number: int) -> dict[str, Any]:
+        scan = scanner.recall(key)
         with one_at_a_time:
-            return views.explanation(scanner.recall(key), find_record(key, number), _whole("position"))
+            model = scanner.model(scan.model_name, "fp32")  # One substitution's effect is lost in half precision.
+            return views.explanation(model, scan, find_record(key, number), _whole("position"))
 
     @app.get("/api/scans/<key>/<file>")
     def download(key: str, file: str) -> Response:

@@ -4,7 +4,7 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,7 @@ class Record:
 @dataclass(frozen=True)
 class Scan:
     model_name: str
-    model: Model
+    card: Card
     both_strands: bool
     records: list[Record]
     notes: list[str]
@@ -67,7 +67,8 @@ class Scanner:
     ) -> None:
         self.offers = _offers(models)
         self.genome = genome
-        self.load = lru_cache(maxsize=8)(partial(load_model, device=device, precision=precision))
+        self._device, self._precision = device, precision
+        self._load = lru_cache(maxsize=8)(load_model)
         self._scans: OrderedDict[str, Scan] = OrderedDict()
 
     def scan_text(self, text: str, source: str, choice: str, both_strands: bool) -> Scan:
@@ -79,7 +80,7 @@ class Scanner:
                 f"at most {MAX_SEQUENCES:,} and {MAX_BASES:,}. Use `idnascan score` or `idnascan predict` for more."
             )
         name = choice or str(choose_model(sequences)[0])
-        model = self._model(name)
+        model = self.model(name)
         card, notes = model.card, []
         if choice == AUTOMATIC and name == WINDOW_MODEL:
             notes.append(f"Scanned with {name}, as a sequence is too short for the context of {DEFAULT_MODEL}.")
@@ -95,7 +96,7 @@ class Scanner:
             codes = sequences[index]
             rows = scan_sequence(codes, model, contig, both_strands)
             records.append(Record(Region(contig, 0, len(codes)), len(codes), rows, codes, origin=0))
-        return _finish(name, model, both_strands, records, notes)
+        return _finish(name, card, both_strands, records, notes)
 
     def scan_region(self, text: str, choice: str, both_strands: bool) -> Scan:
         """Scan a region of the genome, typed as for `--region`."""
@@ -108,7 +109,7 @@ class Scanner:
                 "Use `idnascan predict` for more."
             )
         name = choice or DEFAULT_MODEL
-        model = self._model(name)
+        model = self.model(name)
         nowhere = np.empty(0, dtype=np.int64)
         one_chunk = scan_genome(self.genome, model, [region], both_strands, chunk_bases=MAX_BASES)
         (rows,) = list(one_chunk) or [Rows(contig, nowhere, nowhere, np.empty(0, dtype=np.float32))]
@@ -116,7 +117,7 @@ class Scanner:
         origin = max(start - flank, 0) // stride * stride
         codes = self.genome.fetch(contig, origin, end + flank)
         return _finish(
-            name, model, both_strands, [Record(region, self.genome.lengths[contig], rows, codes, origin)], []
+            name, model.card, both_strands, [Record(region, self.genome.lengths[contig], rows, codes, origin)], []
         )
 
     def keep(self, scan: Scan) -> str:
@@ -132,10 +133,11 @@ class Scanner:
             raise IdnascanError(f"This result is gone, as the server keeps only its last {KEPT_SCANS}. Scan again.")
         return self._scans[key]
 
-    def _model(self, name: str) -> Model:
+    def model(self, name: str, precision: str | None = None) -> Model:
+        """An offered model, by default in the server's precision."""
         if name not in self.offers:
             raise IdnascanError(f"The page has no model {name[:60]!r}. Start the server with --model to add a folder.")
-        return self.load(self.offers[name].source)
+        return self._load(self.offers[name].source, self._device, precision or self._precision)
 
 
 def _offers(models: Sequence[str]) -> dict[str, Offer]:
@@ -166,8 +168,7 @@ def _contig_names(names: list[str]) -> list[str]:
     return list(taken)
 
 
-def _finish(name: str, model: Model, both_strands: bool, records: list[Record], notes: list[str]) -> Scan:
-    card = model.card
+def _finish(name: str, card: Card, both_strands: bool, records: list[Record], notes: list[str]) -> Scan:
     both_strands = reads_both_strands(card, both_strands)
     if card.task.score == "rank":
         notes.append(f"{name} learnt from balanced classes: its scores rank sites and are not methylation levels.")
@@ -175,7 +176,7 @@ def _finish(name: str, model: Model, both_strands: bool, records: list[Record], 
         notes.append(f"Skipped {skipped:,} site(s) whose {card.window}-base window runs off an end or holds an N.")
     if both_strands and card.task.rule.paired and any(len(record.codes) == card.window for record in records):
         notes.append(f"To score the centre of exactly {card.window} bases, untick Both strands.")
-    return Scan(name, model, both_strands, records, notes)
+    return Scan(name, card, both_strands, records, notes)
 
 
 def _count_sites(record: Record, card: Card, both_strands: bool) -> int:

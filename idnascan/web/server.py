@@ -34,7 +34,7 @@ def open_server(
         scanner = Scanner(models, stack.enter_context(Genome(genome)) if genome else None, device, precision)
         if not scanner.offers:
             raise IdnascanError("There is no model to offer. Give one with --model.")
-        scanner.load(next(iter(scanner.offers.values())).source)  # A wrong device is refused now, not on the page.
+        scanner.model(next(iter(scanner.offers)))  # A wrong device is refused now, not on the page.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         # Bodies a little too large reach the application, whose refusal says more than the server's.
         server = create_server(create_app(scanner), sockets=[listener], max_request_body_size=32 * MAX_REQUEST_BYTES)

@@ -11,6 +11,7 @@ from idnascan.explain.mutagenesis import mutate_site
 from idnascan.io.genome import Genome
 from idnascan.io.tracks import Rows
 from idnascan.models.catalog import DEFAULT_MODEL, WINDOW_MODEL
+from idnascan.models.model import Model
 from idnascan.sequence import decode
 from idnascan.web.scans import AUTOMATIC, Offer, Record, Scan
 
@@ -46,7 +47,7 @@ def genome(opened: Genome | None) -> dict[str, str] | None:
 
 
 def overview(scan: Scan) -> dict[str, Any]:
-    task = scan.model.card.task
+    task = scan.card.task
     records = [
         {
             "name": record.region.contig,
@@ -88,12 +89,12 @@ def site_page(record: Record, start: int, end: int, order: str, offset: int, hol
     return {"total": len(rows), "offset": offset, "size": PAGE_ROWS, "rows": sites}
 
 
-def explanation(scan: Scan, record: Record, position: int) -> dict[str, Any]:
+def explanation(model: Model, scan: Scan, record: Record, position: int) -> dict[str, Any]:
     """Mutagenesis of one site's window, and the attention on it if the model has any."""
     rows = _within(record, position, position + 1)
     if not len(rows):
         raise IdnascanError(f"No site was scored at position {position + 1:,}.")
-    site, model, card = _site(rows, 0), scan.model, scan.model.card
+    site, card = _site(rows, 0), scan.card
     place, reverse = position - record.origin, site["strand"] == "-"
     mutated = mutate_site(model, record.codes, place, reverse, span=card.window // 2, both_strands=scan.both_strands)
     to_molecule = str.maketrans("T", "U" if card.task.molecule == "RNA" else "T")
