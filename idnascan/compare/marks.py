@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from idnascan.compare.agreement import mean_level
 from idnascan.compare.pairs import Bins, Pairs
-from idnascan.compare.prediction import Levels, Prediction
+from idnascan.compare.prediction import Prediction
 from idnascan.io.chip import Mark
 from idnascan.io.genome import Genome
 from idnascan.metrics import pearson, spearman
@@ -28,22 +28,24 @@ class _Marked(NamedTuple):
 def measure_mark(
     name: str, mark: Mark, prediction: Prediction, sites: Pairs | None, genome: Genome, bin_size: int
 ) -> dict[str, Any]:
-    """`predicted`, over all predicted sites, and `measured`, over the matched ones, each with these fields:
+    """`predicted` covers the whole track; `predicted_matched` and `measured` cover the matched sites, if any.
 
-    `inside` and `outside` give the number of sites and their mean level; `bins` gives the signed correlation of a
-    bin's level with its mean signal, or with the share of it under a peak. A signal has no called peaks, so its
+    In each, `inside` and `outside` give the number of sites and their mean level; `bins` gives the signed correlation
+    of a bin's level with its mean signal, or with the share of it under a peak. A signal has no called peaks, so its
     `threshold` stands in: a site is inside when its bin is over the mean of the bins by one standard deviation.
     """
     if absent := [contig for contig in prediction.by_contig if not mark.has_contig(contig)]:
         _log.warning("%s has no data on %d of the contigs compared, such as %s.", name, len(absent), absent[0])
-    predicted, measured = [], []
+    predicted, predicted_matched, measured = [], [], []
     for contig, levels in prediction.by_contig.items():
         starts = Bins(levels.positions, bin_size).starts
         heights = mark.mean(contig, starts, np.minimum(starts.astype(np.int64) + bin_size, genome.lengths[contig]))
-        predicted.append(_mark(mark, contig, levels, bin_size, starts, heights))
+        predicted += _mark(mark, contig, levels.positions, [levels.levels], bin_size, starts, heights)
         if sites and (rows := sites.contigs.get(contig)):
-            matched = Levels(sites.starts[rows], sites.measured[rows])
-            measured.append(_mark(mark, contig, matched, bin_size, starts, heights))
+            both = [sites.predicted[rows], sites.measured[rows]]
+            first, second = _mark(mark, contig, sites.starts[rows], both, bin_size, starts, heights)
+            predicted_matched.append(first)
+            measured.append(second)
     everywhere = _joined(predicted)
     heights = everywhere.bin_heights
     threshold = 0.0 if mark.kind == "peaks" else float(heights.mean(dtype=np.float64) + heights.std(dtype=np.float64))
@@ -51,17 +53,20 @@ def measure_mark(
         "kind": mark.kind,
         "threshold": None if mark.kind == "peaks" else threshold,
         "predicted": _figures(everywhere, threshold),
+        "predicted_matched": _figures(_joined(predicted_matched), threshold) if predicted_matched else None,
         "measured": _figures(_joined(measured), threshold) if measured else None,
     }
 
 
-def _mark(mark: Mark, contig: str, sites: Levels, bin_size: int, starts: NDArray, heights: NDArray) -> _Marked:
-    """`starts` and `heights` describe every bin that the sites can lie in, so a BAM is read only once."""
-    bins = Bins(sites.positions, bin_size)
+def _mark(
+    mark: Mark, contig: str, positions: NDArray, sides: list[NDArray], size: int, starts: NDArray, heights: NDArray
+) -> list[_Marked]:
+    """One for each side's levels. `starts` and `heights` describe all the track's bins, so a BAM is read once."""
+    bins = Bins(positions, size)
     if len(bins.starts) < len(starts):
         heights = heights[np.searchsorted(starts, bins.starts)]
-    at_sites = mark.mean(contig, sites.positions, sites.positions + 1) if mark.kind == "peaks" else heights[bins.owners]
-    return _Marked(sites.levels, at_sites, bins.means(sites.levels), heights)
+    at_sites = mark.mean(contig, positions, positions + 1) if mark.kind == "peaks" else heights[bins.owners]
+    return [_Marked(levels, at_sites, bins.means(levels), heights) for levels in sides]
 
 
 def _joined(parts: list[_Marked]) -> _Marked:

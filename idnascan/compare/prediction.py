@@ -149,8 +149,8 @@ def _spread(genome: Genome, contig: str, spans: Spans, rule: SiteRule) -> Levels
     found = []
     for start in range(int(spans.starts[0]), last, _STRETCH):
         end = min(start + _STRETCH, last)
-        positions = rule.find(genome.fetch(contig, start - margin, end + margin)).positions + (start - margin)
-        found.append(positions[(positions >= start) & (positions < end)].astype(np.uint32))
+        near = rule.find(genome.fetch(contig, start - margin, end + margin)).positions + (start - margin)
+        found.append(near[(near >= start) & (near < end)].astype(np.uint32))
     positions = np.concatenate(found)
     rows = np.searchsorted(spans.starts, positions, side="right") - 1
     covered = positions < spans.ends[rows]

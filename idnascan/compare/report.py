@@ -16,6 +16,7 @@ _METRICS = {
     "pearson": "Pearson", "spearman": "Spearman", "mae": "MAE", "auroc": "AUROC", "average_precision": "AP",
     "acc": "ACC", "sn": "SN", "sp": "SP", "mcc": "MCC",
 }  # fmt: skip
+_SIDES = {"predicted": "predicted", "predicted_matched": "predicted, matched", "measured": "measured, matched"}
 _BED_COLUMNS = ("#chrom", "start", "end", "name", "score", "strand", "sites", "predicted", "measured")
 
 
@@ -79,7 +80,7 @@ def _counts_text(report: dict[str, Any]) -> str:
     if counts["matched"] is None:
         return f"{counts['predicted']:,} {rule} sites predicted."
     lines = [f"{counts['matched']:,} {rule} sites matched, of {counts['predicted']:,} predicted and "
-             f"{counts['measured']:,} measured."]  # fmt: skip
+             f"{counts['measured']:,} with a usable call."]  # fmt: skip
     for side, source in (("predicted", "track"), ("measured", "calls")):
         if reasons := counts["dropped"][side]:
             lines.append(f"Left out of the {source}: {'; '.join(f'{n:,} {reason}' for reason, n in reasons.items())}.")
@@ -106,11 +107,12 @@ def _metric_cells(figures: dict[str, Any]) -> list[str]:
 
 def _mark_rows(report: dict[str, Any]) -> Iterator[list[str]]:
     for name, mark in report["chip"].items():
-        for title, side in ((name, "predicted"), ("", "measured")):
+        for side, label in _SIDES.items():
             if figures := mark[side]:
                 inside, outside, bins = figures["inside"], figures["outside"], figures["bins"]
                 yield [
-                    title, side, f"{inside['n']:,}", _number(inside["level"]), _number(outside["level"]),
+                    name if side == "predicted" else "", label, f"{inside['n']:,}",
+                    _number(inside["level"]), _number(outside["level"]),
                     _number(bins["pearson"], "+"), _number(bins["spearman"], "+"),
                 ]  # fmt: skip
 

@@ -12,12 +12,13 @@ from idnascan.compare.comparison import Comparison
 from idnascan.compare.pairs import Pairs
 from idnascan.plots.curves import draw_calibration, draw_pr, draw_roc, square_axes
 from idnascan.plots.region import plot_region
-from idnascan.plots.style import BLUE, GREY, INK, PAGE_WIDTH, new_figure, shorten
+from idnascan.plots.style import BLUE, GREY, INK, new_figure, shorten
 
 _MOST_SINGLE_POINTS = 1500
 _CELLS = 40
 _COLUMNS = 3
-_PANEL_INCHES = PAGE_WIDTH / _COLUMNS
+_MARKS_PER_PANEL = 3
+_PANEL_INCHES = 2.75
 
 
 def plot_comparison(comparison: Comparison) -> Figure:
@@ -34,9 +35,11 @@ def plot_comparison(comparison: Comparison) -> Figure:
 def plot_summary(comparison: Comparison) -> Figure:
     """Scatter per site and per bin, calibration, ROC and precision-recall; then the levels under each mark."""
     sites, bins, report = comparison.sites, comparison.bins, comparison.report
-    count = (5 if sites else 0) + len(report["chip"])
+    marks = list(report["chip"].items())
+    groups = [dict(marks[first : first + _MARKS_PER_PANEL]) for first in range(0, len(marks), _MARKS_PER_PANEL)]
+    count = (5 if sites else 0) + len(groups)
     rows, columns = -(-count // _COLUMNS), min(count, _COLUMNS)
-    figure = new_figure(_PANEL_INCHES * columns * 1.15, _PANEL_INCHES * rows * 1.15)
+    figure = new_figure(_PANEL_INCHES * columns, _PANEL_INCHES * (rows if count > 1 else 0.7))
     panels = (figure.add_subplot(rows, columns, index + 1) for index in range(count))
     if sites and bins:
         _draw_scatter(next(panels), "Sites", sites, report["sites"])
@@ -44,8 +47,8 @@ def plot_summary(comparison: Comparison) -> Figure:
         scores = {"Model": sites.predicted} | ({} if sites.baseline is None else {"Baseline": sites.baseline})
         for draw in (draw_calibration, draw_roc, draw_pr):
             draw(next(panels), sites.measured, scores)
-    for name, mark in report["chip"].items():
-        _draw_mark(next(panels), shorten(name, 28), mark)
+    for group in groups:
+        _draw_marks(next(panels), group)
     return figure
 
 
@@ -76,16 +79,21 @@ def _draw_scatter(axes: Axes, title: str, pairs: Pairs, figures: dict[str, Any])
     bar.minorticks_off()
 
 
-def _draw_mark(axes: Axes, name: str, mark: dict[str, Any]) -> None:
-    sides = [(side, colour) for side, colour in (("predicted", BLUE), ("measured", INK)) if mark[side]]
-    width = 0.7 / len(sides)
-    for index, (side, colour) in enumerate(sides):
-        levels = [mark[side][place]["level"] for place in ("inside", "outside")]
-        places = np.arange(2) + (index - (len(sides) - 1) / 2) * width
-        label = f"{side.capitalize()}, {_correlation(mark[side]['bins']['pearson'])} per bin"
-        bars = axes.bar(places, [level or 0 for level in levels], width * 0.92, color=colour, label=label)
-        axes.bar_label(bars, ["no sites" if level is None else f"{level:.2f}" for level in levels], fontsize=7)
-    axes.set_xticks([0, 1], ["In peaks", "Outside"] if mark["kind"] == "peaks" else ["Enriched bins", "Other bins"])
-    axes.set(title=name, ylabel="Mean level", ylim=(0, 1.3), yticks=np.linspace(0, 1, 6), box_aspect=1)
-    axes.spines.left.set_bounds(0, 1)
-    axes.legend(loc="upper left", handlelength=0.8, borderaxespad=0.2)
+def _draw_marks(axes: Axes, marks: dict[str, Any]) -> None:
+    """For each mark and side, a line from the mean level outside its peaks to that inside, over the same sites."""
+    rows = []
+    for name, mark in marks.items():
+        rows.append((f"{shorten(name, 14)}, predicted", BLUE, mark["predicted_matched"] or mark["predicted"]))
+        if mark["measured"]:
+            rows.append((f"{shorten(name, 14)}, measured", INK, mark["measured"]))
+    for row, (label, colour, figures) in enumerate(rows):
+        levels = np.array([figures["outside"]["level"], figures["inside"]["level"]], dtype=float)
+        axes.plot(levels, [row, row], color=colour)
+        axes.scatter(levels, [row, row], s=22, facecolors=["white", colour], edgecolors=colour, zorder=3)
+        note = f"{label}: {_correlation(figures['bins']['pearson'])}"
+        axes.annotate(note, (0, row), (0, 5), textcoords="offset points", fontsize=7, color=colour)
+    axes.set(title="Marks", xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.7), yticks=[])
+    axes.set_box_aspect(1 if len(axes.figure.axes) > 1 else 0.5)
+    axes.set_title("r per bin", loc="right", fontsize=7, color=GREY)
+    axes.set_xlabel("Mean level\n\N{BLACK CIRCLE} in peaks    \N{WHITE CIRCLE} outside")
+    axes.spines.left.set_visible(False)

@@ -45,7 +45,7 @@ def draw_calibration(axes: Axes, levels: NDArray, scores: Mapping[str, NDArray])
         if table["bins"]:
             predicted, measured = ([row[column] for row in table["bins"]] for column in ("predicted", "measured"))
             axes.plot(predicted, measured, marker="o", markersize=3, label=f"{name}, error {table['error']:.3f}")
-    _legend(axes, "upper left", "No sites")
+    _legend(axes, "best", "No sites")
 
 
 def plot_curves(labels: NDArray, scores: Mapping[str, NDArray]) -> Figure:

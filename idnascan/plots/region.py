@@ -29,7 +29,7 @@ from idnascan.plots.style import (
 _MOST_STEMS = 400
 _MOST_VECTOR_POINTS = 5000
 _MOST_GENE_LANES = 8
-_LETTERS_ACROSS = 105  # Of a gene's name, over the width of the axes.
+_LETTERS_ACROSS = 95  # Of a gene's name, over the width of the axes.
 _LEVEL_INCHES, _SIGNAL_INCHES, _PEAK_INCHES, _LANE_INCHES = 0.95, 0.5, 0.2, 0.24
 
 

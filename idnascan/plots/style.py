@@ -4,6 +4,7 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from idnascan.errors import IdnascanError
 from idnascan.io.output import atomic_file
@@ -22,7 +23,7 @@ _STYLE = {
     "legend.fontsize": 7, "legend.frameon": False, "figure.titlesize": 10,
     "axes.spines.top": False, "axes.spines.right": False, "axes.linewidth": 0.6, "axes.titlelocation": "left",
     "xtick.major.width": 0.6, "ytick.major.width": 0.6, "xtick.major.size": 2.5, "ytick.major.size": 2.5,
-    "lines.linewidth": 1.2, "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "lines.linewidth": 1.2, "axes.prop_cycle": cycler(color=PALETTE),
     "text.parse_math": False,  # Labels come from users' files, where a dollar sign is just a dollar sign.
     "pdf.fonttype": 42, "svg.fonttype": "none",  # Text stays editable in a drawing program.
     "svg.hashsalt": "idnascan",
