@@ -7,10 +7,11 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from idnascan.errors import IdnascanError
 
@@ -97,7 +98,8 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
         sys.stdout.flush()  # A closed pipe or a full disk must surface here, not while Python exits.
         return
     with atomic_file(path) as temporary:
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        # A low level: the default takes several times as long as making the text, for little gain.
+        opener: Callable[..., Any] = partial(gzip.open, compresslevel=2) if path.suffix.lower() == ".gz" else open
         with opener(temporary, "wt", encoding="utf-8", newline="\n") as stream:
             yield stream
 
@@ -105,11 +107,11 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 def remove_partials(path: Path) -> None:
     """Delete what killed runs left for `path`. No other run may be writing it."""
     pattern = f".partial-{'?' * 8}.{glob.escape(path.name[-_KEPT_NAME:])}"
-    for partial in [*path.resolve().parent.glob(pattern), *path.glob(pattern)]:
-        if partial.is_dir():
-            shutil.rmtree(partial, ignore_errors=True)
+    for leftover in [*path.resolve().parent.glob(pattern), *path.glob(pattern)]:
+        if leftover.is_dir():
+            shutil.rmtree(leftover, ignore_errors=True)
         else:
-            partial.unlink(missing_ok=True)
+            leftover.unlink(missing_ok=True)
 
 
 def is_stream(path: Path) -> bool:
