@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
+
+from idnascan.cli.options import INPUT_FILE
 
 _OPTIONS = (
     click.option(
@@ -32,6 +35,12 @@ _OPTIONS = (
         help="modkit codes to add up, such as m, h or 21839.  [default: m+h; a for adenines]",
     ),
     click.option("--drop-variants", is_flag=True, help="Leave out rows that gemBS or DNMTools marks as variants."),
+    click.option(
+        "--aliases",
+        "call_aliases",
+        type=INPUT_FILE,
+        help="Other contig names used by the calls: each line lists the names of one contig.",
+    ),
 )
 
 
@@ -45,12 +54,14 @@ def call_options(command: Callable[..., None]) -> Callable[..., None]:
         call_scale: str | None,
         call_modification: str | None,
         drop_variants: bool,
+        call_aliases: Path | None,
         **others: Any,
     ) -> None:
         from idnascan.io.calls import CallOptions
 
         base = None if call_base is None else int(call_base)
-        options = CallOptions(call_format and call_format.lower(), base, call_scale, call_modification, drop_variants)
+        name = call_format and call_format.lower()
+        options = CallOptions(name, base, call_scale, call_modification, drop_variants, call_aliases)
         command(call_options=options, **others)
 
     for option in reversed(_OPTIONS):

@@ -7,20 +7,23 @@ lines, comments and padding, and names the first line at fault.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
+from idnascan.cpus import thread_count
 from idnascan.errors import IdnascanError
 from idnascan.io.text import open_bytes
 
 BLOCK_BYTES = 8 << 20
 MISSING = ("NA", ".", "", "na", "N/A", "#N/A", "nan", "NaN", "-nan")
 NUMBER = r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = re.compile(NUMBER)
 _FIRST_ROWS = 500
 _LONGEST_LINE = 1 << 20
 _SPACES = " "  # As a separator: any run of spaces and tabs.
@@ -42,9 +45,9 @@ class Table:
     their usual number.
     """
 
-    def __init__(self, path: Path, stream: BinaryIO) -> None:
+    def __init__(self, path: Path, blocks: Iterator[bytes]) -> None:
         self.path = path
-        self._blocks = _whole_lines(path, stream)
+        self._blocks = blocks
         self.header: list[str] = []
         for block in self._blocks:
             lines = block.split(b"\n", _FIRST_ROWS)[:-1]
@@ -151,8 +154,18 @@ class Table:
 @contextmanager
 def open_table(path: Path) -> Iterator[Table]:
     """Open a plain or gzipped table separated by tabs, spaces, commas or semicolons."""
-    with open_bytes(path) as stream:
-        yield Table(path, stream)
+    with open_bytes(path) as stream, ThreadPoolExecutor(1) as worker:
+        blocks = _whole_lines(path, stream)
+        yield Table(path, _read_ahead(blocks, worker) if thread_count() > 1 else blocks)
+
+
+def _read_ahead(blocks: Iterator[bytes], worker: ThreadPoolExecutor) -> Iterator[bytes]:
+    """Decompress the next block while this one is parsed."""
+    block = next(blocks, None)
+    while block is not None:
+        following = worker.submit(next, blocks, None)
+        yield block
+        block = following.result()
 
 
 def _whole_lines(path: Path, stream: BinaryIO) -> Iterator[bytes]:
@@ -212,9 +225,9 @@ def _rows(lines: Iterable[str], separator: str) -> dict[int, list[str]]:
         fields = [cell.strip(' "') for cell in cells]
         while fields and not fields[-1]:
             fields.pop()
-        numbers = (column for column, field in enumerate(fields[1:]) if re.fullmatch(NUMBER, field))
-        # Two numbers, wherever they are: a first row with a broken position must not pass for a title.
-        if next(numbers, None) is not None and next(numbers, None) is not None:
+        numbers = list(islice(filter(_NUMBER.fullmatch, fields[1:]), 2))
+        # A first row that is cut short, or has a broken position, must not pass for a title.
+        if len(numbers) == 2 or (separator == "\t" and len(fields) > 1 and fields[1].isdecimal()):
             rows[index] = fields
     return rows
 

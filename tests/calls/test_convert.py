@@ -110,3 +110,15 @@ def test_a_kill_while_writing_leaves_the_older_output(source, genome, tmp_path):
     setup = "import os, polars; polars.DataFrame.write_csv = lambda *_, **__: os.kill(os.getpid(), 9)"
     assert run_after(setup, "convert", source, "--genome", genome.path, "-o", output).returncode == -signal.SIGKILL
     assert output.read_text() == "older"
+
+
+def test_aliases_match_other_contig_names(cli, source, genome, calls, tmp_path):
+    source.write_text(source.read_text().replace("chr1", "NC_000001.11").replace("chr2", "CM000664.2"))
+    aliases = tmp_path / "aliases.txt"
+    aliases.write_text("\ufeff# ucsc\trefseq\r\nchr1\t1\tNC_000001.11\r\n\r\nCM000664.2,chr2\r\nchr3 NC_000003.12\r\n")
+    command = ("convert", source, "--genome", genome.path, "--aliases", aliases)
+    assert table(cli(*command).stdout) == expected(pooled(calls))
+    aliases.write_text("chr1 chr2\n")
+    assert "line 1: chr1 and chr2 are different contigs" in cli(*command, fails=True).stderr
+    aliases.write_text("a b\n")
+    assert "names no contig of the genome" in cli(*command, fails=True).stderr

@@ -197,3 +197,10 @@ def test_arabidopsis_contexts_agree_with_the_caller(shared_data):
         sites = read_calls(folder / "calls.CGmap.gz", genome, rule=SiteRule(context)).by_contig["chr1"]
         assert sites.positions[: len(rows)].tolist() == (rows[2] - 1).tolist()
         assert sites.levels[: len(rows)].tolist() == pytest.approx((rows[6] / rows[7]).tolist(), abs=1e-6)
+
+
+def test_old_methyldackel_without_its_track_line_needs_the_format(calls, read):
+    text = "\n".join(lines_of("methyldackel-1000", calls)[1])
+    with pytest.raises(IdnascanError, match="is not a percent"):
+        read(text)
+    assert_same(read(text, format="methyldackel"), pooled(calls))

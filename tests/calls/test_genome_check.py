@@ -162,3 +162,13 @@ def test_an_implausible_mean_is_a_warning(calls, read, caplog, monkeypatch):
     assert "TAPS" not in caplog.text
     read(levels(calls, 0.05))
     assert "TAPS" in caplog.text
+
+
+def test_rows_met_before_the_base_is_known_are_kept(contigs, calls, read, tmp_path, small_batches):
+    gap = {"chr1": contigs["chr1"][:60] + "N" * 3000}
+    genome = Genome(write_fasta(tmp_path / "g.fa", contigs | gap))
+    chosen = [call for call in covered(calls) if call.contig == "chr1"][:90] + covered(calls)[-90:]
+    known = [call for call in chosen if call.contig != "chr1" or call.position < 60]
+    found = read(text_of("allc", random.Random(0).sample(chosen, len(chosen))), on=genome)
+    assert_same(found, pooled(known))
+    assert found.dropped == {"on an N": len(chosen) - len(known)}

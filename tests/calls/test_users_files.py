@@ -217,3 +217,17 @@ def test_thousands_of_contigs(read, tmp_path):
     calls = random_calls(contigs, 0)
     found = read(text_of("cgmap", calls[::-1]), on=Genome(write_fasta(tmp_path / "g.fa", contigs)))
     assert_same(found, pooled(calls))
+
+
+def test_a_first_row_that_is_cut_short_is_not_a_title(calls, read):
+    with pytest.raises(IdnascanError, match=r"line 1: .* has 2 columns"):
+        read("chr1\t17\n" + text_of("allc", calls))
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_reading_ahead_changes_nothing(threads, calls, read, small_batches, monkeypatch):
+    monkeypatch.setenv("IDNASCAN_THREADS", threads)
+    packed = gzip.compress(text_of("gembs-9+5", calls).encode())
+    assert_same(read(packed), pooled(calls))
+    with pytest.raises(IdnascanError, match="cut short"):
+        read(packed[:-200])

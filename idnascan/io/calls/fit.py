@@ -41,7 +41,7 @@ class _Fit(NamedTuple):
 def wrong_assembly(path: Path, hits: int, checked: int, rule: SiteRule) -> IdnascanError:
     """The error for rows that do not lie on the modified base."""
     return IdnascanError(
-        f"{path} does not fit the genome: {hits / checked:.0%} of {checked:,} rows lie on "
+        f"{path} does not fit the genome: {hits / max(checked, 1):.0%} of {checked:,} rows lie on "
         f"{_base_name(rule)} of their strand, and no shift by one base mends that. The calls are probably of another "
         "assembly: give the genome that the reads were aligned to."
     )

@@ -126,7 +126,8 @@ FORMATS = (
             twin="bismark-zero-cov"),
     replace(_SIX, name="bismark-zero-cov", title="Bismark .zero.cov, or MethylDackel or BISCUIT counts", width=1,
             twin="bismark-merged"),
-    replace(_SIX, name="bismark-merged", title="merged counts (Bismark or MethylDackel)"),
+    replace(_SIX, name="bismark-merged", title="merged counts (Bismark or MethylDackel)", width=2),
+    replace(_SIX, name="methyldackel", title="MethylDackel bedGraph", percent=None),
 
     Format("biscuit", "BISCUIT mergecg", "any int int num int strands", c(4), c(5), scale="fraction"),
     Format("biscuit", "BISCUIT mergecg", "any int int num int strands num", c(4), c(5), scale="fraction", more=True,

@@ -63,7 +63,7 @@ class Locator:
 
     def finish(self) -> None:
         """Place the last records, and judge the fit of the whole file: two assemblies may begin alike."""
-        if self._waiting:
+        while self._waiting:  # Rows that waited for the base to be chosen come round again.
             self._flush(last=True)
         path = self._file.path
         least = self._file.layout.least_fit if self._options.base is None else LEAST_FIT_WHEN_TOLD

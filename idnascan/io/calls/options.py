@@ -1,6 +1,7 @@
 """What a user may tell the reader, in place of what it would work out."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from idnascan.errors import IdnascanError
 
@@ -21,6 +22,8 @@ class CallOptions:
     """The codes of modkit or modbam2bed to add up, such as `m` or `m+h`."""
     drop_variants: bool = False
     """Leave out the rows that gemBS or DNMTools marks as differing from the reference."""
+    aliases: Path | None = None
+    """A file that lists the names of one contig on each line, as UCSC's chromAlias.txt does."""
 
     def __post_init__(self) -> None:
         if self.base not in (None, 0, 1):

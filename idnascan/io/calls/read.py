@@ -78,16 +78,15 @@ def read_calls(
 
 def _as_read(layout: Format, base: int | None) -> Format:
     """The format that the genome has shown the file to be."""
-    return next(
-        (twin for twin in FORMATS if (twin.name, twin.base) == (layout.twin, base) != (twin.name, layout.base)), layout
-    )
+    twins = (twin for twin in FORMATS if (twin.name, twin.base) == (layout.twin, base))
+    return layout if base == layout.base else next(twins, layout)
 
 
 def _check_something_is_shared(file: CallFile, genome: Genome) -> None:
     if file.ranks and max(file.ranks.values()) < 0:
         raise IdnascanError(
             f"{file.path} shares no contig with the genome. It has {_some(file.ranks)}; {genome.path} has "
-            f"{_some(genome.lengths)}. Give the genome that the reads were aligned to, or rename the contigs."
+            f"{_some(genome.lengths)}. Give the reads' genome, or match the names with --aliases."
         )
     if file.codes and not file.codes_used:
         raise IdnascanError(
@@ -117,7 +116,7 @@ def _report(calls: Calls, file: CallFile, layout: Format, locator: Locator, scal
     ]
     _log.info(
         "%s: %s. %.1f%% of %s rows fit the genome. Kept %s %s sites%s.", path, ", ".join(facts),
-        100 * locator.hits / locator.checked, f"{locator.checked:,}", f"{len(calls):,}", rule,
+        100 * locator.hits / max(locator.checked, 1), f"{locator.checked:,}", f"{len(calls):,}", rule,
         _dropped_text(calls.dropped),
     )  # fmt: skip
     if layout.note:

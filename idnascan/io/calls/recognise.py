@@ -33,16 +33,12 @@ def recognise(table: Table, name: str | None) -> Format:
     for pattern, what, remedy in _RELATIVES:
         if re.search(pattern, f"{signs}\n{rows[0]}"):
             raise IdnascanError(f"{table.path} holds {what}, not methylation levels that idnascan reads. {remedy}.")
-    layouts = [layout for layout in FORMATS if name in (None, layout.name) and _fits_shape(layout, rows)]
-    likely = [
-        layout
-        for layout in layouts
-        if re.search(layout.sign, signs) and (layout.width is None or layout.width == _usual_width(table))
-    ]
+    layouts = [layout for layout in FORMATS if name in (None, layout.name) and _fits_shape(layout, rows, table.width)]
+    width = _usual_width(table)
+    as_wide = [layout for layout in layouts if layout.width in (None, width)]
+    likely = [layout for layout in as_wide if re.search(layout.sign, signs)]
     if name and layouts:
-        # With no width of its own, the last layout of a name is the most general.
-        by_width = [layout for layout in layouts if layout.width in (None, _usual_width(table))]
-        return (by_width if name == "bismark-merged" and by_width else likely or layouts)[0]
+        return (likely or as_wide or layouts)[0]
     if likely:
         _check_percent_column(table, likely[0])
         return likely[0]
@@ -57,7 +53,9 @@ def recognise(table: Table, name: str | None) -> Format:
     )
 
 
-def _fits_shape(layout: Format, rows: list[str]) -> bool:
+def _fits_shape(layout: Format, rows: list[str], columns: int) -> bool:
+    if columns < len(layout.kinds) or (columns > len(layout.kinds) and not layout.more):
+        return False
     shape = "\t".join(f"(?:{KINDS[kind][0]})" for kind in layout.kinds) + (r"(?:\t.*)?" if layout.more else "")
     pattern = re.compile(shape)
     # Half is enough, so that a broken row of a short file is named by its line.

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from idnascan.errors import IdnascanError
 from idnascan.io.bigwig import bigwig_batches, is_bigwig
+from idnascan.io.calls.aliases import AliasedNames
 from idnascan.io.calls.formats import BIGWIG, FORMAT_NAMES, KINDS, c
 from idnascan.io.calls.options import CallOptions
 from idnascan.io.calls.recognise import canonical_code, recognise, wanted_codes, wanted_haplotype
@@ -45,6 +46,7 @@ class CallFile:
         self.first_negative = ""
         self._table = table
         self._genome = genome
+        self._names = AliasedNames(genome, Path(options.aliases)) if options.aliases else genome.names
         self._genome_ranks = {contig: rank for rank, contig in enumerate(genome.lengths)}
         self._wanted_codes = wanted_codes(options.modification, base)
         self._variant = layout.variant if options.drop_variants else None
@@ -91,10 +93,10 @@ class CallFile:
         return {number: KINDS[layout.kinds[number - 1]][1] for number in numbers if number}
 
     def _batches(self) -> Iterator[pl.DataFrame]:
-        return self._table.batches(self._columns()) if self._table else bigwig_batches(self.path, self._genome.names)
+        return self._table.batches(self._columns()) if self._table else bigwig_batches(self.path, self._names)
 
     def _indexed_batches(self, regions: list[Region]) -> Iterator[pl.DataFrame] | None:
-        names, table = self._genome.names, self._table
+        names, table = self._names, self._table
         if table is None:
             return bigwig_batches(self.path, names, regions)
         # Line by line, an index is several times slower than the stream.
@@ -135,7 +137,7 @@ class CallFile:
         return records if keep.all() else records.select(keep)
 
     def _rank(self, name: str) -> int:
-        return self._genome_ranks.get(self._genome.names.match(name) or "", -1)
+        return self._genome_ranks.get(self._names.match(name) or "", -1)
 
     def _code_index(self, text: str) -> int:
         code = canonical_code(text)

@@ -15,7 +15,8 @@ from idnascan.io.calls.result import Calls, ContigCalls
 from idnascan.io.genome import Genome
 from idnascan.io.output import check_outputs, text_output
 from idnascan.io.regions import select_regions
-from idnascan.io.tracks import Rows, open_tracks, track_format
+from idnascan.io.tracks import Rows, TrackFormat, open_tracks, track_format
+from idnascan.io.tracks.bigwig import check_bigwig_fits
 from idnascan.sites import SiteRule
 
 COLUMNS = ("chrom", "start", "end", "strand", "level", "coverage")
@@ -36,7 +37,7 @@ def convert_calls(
     options: CallOptions = _DEFAULTS,
 ) -> Calls:
     """Read calls in any format and write them with `write_calls`. `regions` are 1-based, such as `chr1:1-5000`."""
-    check_outputs(outputs, [path, genome_path, bed])
+    check_outputs(outputs, [path, genome_path, bed, options.aliases])
     for output in outputs:
         _is_table(output)  # An unknown extension is refused before the work.
     with Genome(genome_path) as genome:
@@ -52,6 +53,9 @@ def write_calls(calls: Calls, outputs: Sequence[Path], lengths: dict[str, int]) 
     """Write to each output as its extension says: the table, a bedGraph or a bigWig. With none, the table to stdout."""
     tables: list[Path | None] = [output for output in outputs if _is_table(output)] if outputs else [None]
     tracks = [output for output in outputs if not _is_table(output)]
+    for track in tracks:
+        if track_format(track) is TrackFormat.BIGWIG:
+            check_bigwig_fits(track, len(calls), len(lengths))
     with ExitStack() as files:
         streams = [files.enter_context(text_output(table)) for table in tables]
         if streams:
