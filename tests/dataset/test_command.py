@@ -111,6 +111,7 @@ def test_a_kill_while_writing_leaves_no_dataset(shop, calls):
     assert done.returncode == -signal.SIGKILL
     assert not (shop.folder / "set").exists()
     assert shop.build("--wgbs", calls).sites
+    assert not list(shop.folder.glob(".partial*"))
 
 
 @pytest.mark.parametrize("damage", ["cut", "missing", "foreign", "json", "newer", "no description"])
