@@ -12,10 +12,12 @@ from torch import Tensor
 
 from idnascan.cpus import thread_count
 from idnascan.errors import IdnascanError
+from idnascan.models.acceleration import Accelerator
 from idnascan.models.card import Card
 from idnascan.models.catalog import choose_task, find_model
 from idnascan.models.pieces import cut_stretch, values_per_site
-from idnascan.models.precision import DTYPES, choose_device, default_precision, heavy_modules, place
+from idnascan.models.precision import DTYPES, EIGHT_BIT, choose_device, default_precision, heavy_modules, place
+from idnascan.models.self_check import SAMPLE_SIZES, SelfCheck
 from idnascan.models.weights import load_network
 from idnascan.nets.network import Batch, Network
 from idnascan.nets.tokens import reverse_complement
@@ -34,12 +36,15 @@ class Model:
     """A network on its device, with its card. It takes over the network that it is given."""
 
     def __init__(self, network: Network, card: Card, device: torch.device, precision: str = "auto") -> None:
-        precision = default_precision(card, device) if precision == "auto" else precision
-        if precision not in DTYPES:
-            raise IdnascanError(f"{precision!r} is not a precision. Use auto, {', '.join(DTYPES)}.")
+        if precision not in ("auto", *DTYPES, *EIGHT_BIT):
+            raise IdnascanError(f"{precision!r} is not a precision. Use auto, {', '.join((*DTYPES, *EIGHT_BIT))}.")
         self.card, self.device = card, device
-        self.precision = precision if heavy_modules(network) else "fp32"
-        self.network = place(network, device, self.precision)
+        plain = precision if precision in DTYPES else default_precision(card, device)
+        plain = plain if heavy_modules(network) else "fp32"
+        self.precision = precision if precision in EIGHT_BIT else plain
+        self.accelerator = Accelerator(network, device, self.precision)
+        self.self_check = SelfCheck(precision, plain, SAMPLE_SIZES[device.type]) if precision in EIGHT_BIT else None
+        self.network = place(network, device, plain)
         self.batch_size = max(VALUES_PER_PIECE[device.type] // values_per_site(network.shape), 1)
         self.batch_bases = BASES_PER_PIECE[device.type]
 
@@ -59,11 +64,11 @@ class Model:
         `codes` holds `card.flank` bases on each side of every site and starts on a multiple of `card.stride` of its
         contig. Sites ascend, and their windows hold no N. `signal` is [sites, features] for a model with marks.
         """
-        scores = self._run(self.network.scores, codes, sites, signal)
-        if not np.isfinite(scores).all():
-            remedy = "The model is damaged." if self.precision == "fp32" else "Try --precision fp32."
-            raise IdnascanError(f"The model gave scores that are not finite, in {self.precision}. {remedy}")
-        return scores
+        fast = self.accelerator.prepare(self.network, len(sites.positions))
+        if self.self_check and len(chosen := self.self_check.choose(len(sites.positions))):
+            sample = codes, sites.select(chosen), None if signal is None else signal[chosen]
+            self.self_check.judge(self._score(fast, *sample), self._score(self.network, *sample))
+        return self._score(fast, codes, sites, signal)
 
     def predict_sites(
         self, codes: Codes, sites: Sites, signal: Floats | None = None, both_strands: bool = True
@@ -95,6 +100,13 @@ class Model:
         windows = torch.tensor(rows[:, start : start + self.card.window], device=self.device)
         batches = windows.split(max(self.batch_size // 16, 1))
         return {t.k: torch.cat([t.attention(batch).float().cpu() for batch in batches]).numpy() for t in towers}
+
+    def _score(self, network: Network, codes: Codes, sites: Sites, signal: Floats | None) -> Floats:
+        scores = self._run(network.scores, codes, sites, signal)
+        if not np.isfinite(scores).all():
+            remedy = "The model is damaged." if self.precision == "fp32" else "Try --precision fp32."
+            raise IdnascanError(f"The model gave scores that are not finite, in {self.precision}. {remedy}")
+        return scores
 
     def _lay_out(self, rows: Codes) -> tuple[Codes, Sites]:
         count, length = rows.shape
@@ -131,13 +143,17 @@ class Model:
     def _batch(self, codes: Codes, sites: Sites, signal: Floats) -> Batch:
         """Minus-strand sites read a reverse-complemented copy, laid after the plus strand on the same grid."""
         stretch, places = cut_stretch(codes, sites.positions, self.card.flank, self.card.stride)
-        bases = torch.tensor(stretch, device=self.device)
+        bases = self._upload(stretch)
         if sites.reverse.any():
             bases = torch.cat((bases, reverse_complement(bases)))
             places = np.where(sites.reverse, len(bases) - 1 - places, places)
-        positions = torch.tensor(places, device=self.device)
-        features = torch.tensor(signal, dtype=torch.float32, device=self.device)
+        positions = self._upload(places)
+        features = self._upload(signal).float()
         return Batch(bases, positions, features, torch.full_like(positions, self.card.task_index))
+
+    def _upload(self, array: NDArray) -> Tensor:
+        """A blocking copy would wait for the GPU to finish the piece before, and leave it idle."""
+        return torch.from_numpy(np.require(array, requirements="CW")).to(self.device, non_blocking=True)
 
     def _halve(self, failed_sites: int) -> None:
         if failed_sites == 1:

@@ -1,0 +1,123 @@
+"""Faster stand-ins for a network's deep towers: 8-bit copies, and fused kernels once a job repays compiling them."""
+
+import copy
+import logging
+
+import torch
+from torch import nn
+
+from idnascan.errors import IdnascanError
+from idnascan.nets.eight_bit import Fp8Linear, Int8Linear, lower_linears, quantise
+from idnascan.nets.network import Network
+from idnascan.nets.tower import Tower
+
+# About five seconds of an H100's work. Compiling takes as long, and Triton keeps the result for later runs.
+PRODUCTS_BEFORE_COMPILING = 1e15
+FUSED_TOKENS = range(16, 129)
+FUSED_HEAD_SIZES = (16, 32, 64)
+MIN_FUSED_CAPABILITY = (8, 0)
+MIN_FP8_CAPABILITY = (8, 9)
+TRIAL_WINDOWS = 64
+MAX_TRIAL_ERROR = {2: 0.05, 1: 0.25}
+"""How far fused kernels may stray from their tower, as a share of its output, by the bytes of a weight."""
+
+logger = logging.getLogger(__name__)
+
+
+class Accelerator:
+    """Keeps the stand-ins. The network itself stays as it is, for attention maps, features and checks."""
+
+    def __init__(self, network: Network, device: torch.device, precision: str) -> None:
+        """`network` is not yet cast: 8-bit weights are rounded once, from fp32."""
+        deep = [tower for tower in network.towers() if lower_linears(tower)]
+        self.stand_ins: dict[Tower, nn.Module] = {}
+        if precision == "int8":
+            _check_int8(deep, device)
+            self.stand_ins = {tower: quantise(tower, Int8Linear).eval() for tower in deep}
+        elif precision == "fp8":
+            _check_fp8(deep, device)
+            self.stand_ins = {tower: quantise(tower.to(device), Fp8Linear).half().eval() for tower in deep}
+
+        shape = network.shape
+        can_fuse = (
+            device.type == "cuda"
+            and precision != "fp32"
+            and torch.cuda.get_device_capability(device) >= MIN_FUSED_CAPABILITY
+            and shape.head_size in FUSED_HEAD_SIZES
+        )
+        self._window = shape.window
+        self._to_fuse = [tower for tower in deep if can_fuse and len(tower.positions) in FUSED_TOKENS]
+        self._products_per_window = sum(
+            len(tower.positions) * linear.weight.numel() for tower in self._to_fuse for linear in lower_linears(tower)
+        )
+        # fp8 gains nothing without the kernels.
+        self._products_until_fusing = 0.0 if precision == "fp8" else PRODUCTS_BEFORE_COMPILING
+
+    def prepare(self, network: Network, windows: int) -> Network:
+        """The fastest form of the network, or of one that shares its towers, for this many more windows."""
+        self._products_until_fusing -= windows * self._products_per_window
+        if self._to_fuse and self._products_until_fusing <= 0:
+            self.fuse()
+        if not self.stand_ins:
+            return network
+        parts = {id(part): self.stand_ins.get(part, part) for part in network.modules() if _is_part(part, network)}  # type: ignore[call-overload]
+        return copy.deepcopy(network, parts | {id(weights): weights for weights in network.parameters()})
+
+    def fuse(self) -> None:
+        """Compile the kernels now. A tower whose kernels cannot be built, or fail a trial, goes on without them."""
+        towers, self._to_fuse = self._to_fuse, []
+        try:
+            for tower in towers:
+                self.stand_ins[tower] = _fused(self.stand_ins.get(tower, tower), self._window)  # type: ignore[arg-type]
+        except Exception as error:  # Triton fails in many ways: no package, no C compiler, no room for its cache.
+            cause = str(error).strip().rpartition("\n")[2]
+            logger.warning("Going on more slowly, without fused GPU kernels (%s: %s).", type(error).__name__, cause)
+
+
+def _is_part(module: nn.Module, network: Network) -> bool:
+    """False for the few modules that lead down to the towers, and must be copied to hold others."""
+    return (
+        module is not network
+        and module is not network.members
+        and all(module is not member and module is not member.towers for member in network.members)
+    )
+
+
+@torch.inference_mode()
+def _fused(tower: Tower, window: int) -> nn.Module:
+    from idnascan.nets.fused import FusedTower
+
+    fused = FusedTower(tower)
+    windows = torch.randint(4, (TRIAL_WINDOWS, window), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    found, expected = (module(windows.to(tower.tokens.device)).float() for module in (fused, tower))
+    error = ((found - expected).norm() / expected.norm()).item()
+    if not error <= MAX_TRIAL_ERROR[fused.dtype.itemsize]:
+        raise ArithmeticError(f"their trial was off by {error:.0%}")
+    return fused
+
+
+def _check_int8(deep: list[Tower], device: torch.device) -> None:
+    if device.type != "cpu":
+        raise IdnascanError("--precision int8 is for CPUs. On a GPU use fp8, or give --device cpu.")
+    _require_towers(deep, "int8")
+    if not torch.cpu._is_vnni_supported():
+        logger.warning("This CPU lacks AVX-512 VNNI, so int8 may be much slower than the default precision.")
+
+
+def _check_fp8(deep: list[Tower], device: torch.device) -> None:
+    if device.type != "cuda":
+        raise IdnascanError("--precision fp8 needs an NVIDIA GPU, and this run is on the CPU. There, use int8.")
+    if torch.cuda.get_device_capability(device) < MIN_FP8_CAPABILITY:
+        name = torch.cuda.get_device_name(device)
+        raise IdnascanError(f"--precision fp8 needs an Ada or Hopper GPU or a later one, not {name}. Use fp16.")
+    _require_towers(deep, "fp8")
+    if any(size % 16 for linear in lower_linears(deep[0]) for size in linear.weight.shape):
+        raise IdnascanError("--precision fp8 needs layers whose widths are multiples of 16. Use fp16.")
+
+
+def _require_towers(deep: list[Tower], precision: str) -> None:
+    if not deep:
+        raise IdnascanError(
+            f"--precision {precision} speeds up towers of several layers, such as DNABERT's, and this model has none. "
+            "Leave the option out."
+        )

@@ -1,0 +1,74 @@
+"""Towers whose matrix products run in 8 bits. No scale depends on other windows, so neither does a score."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from idnascan.nets.encoder import GeluLinear
+from idnascan.nets.tower import Tower
+
+FP8 = torch.float8_e4m3fn
+FP8_MAX = torch.finfo(FP8).max
+INT8_MAX = 127
+_TINY = 1e-20
+
+
+class Int8Linear(nn.Module):
+    """fp32 in and out on a CPU, with one scale for each token and one for each output channel."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, steps = _to_int8(linear.weight.detach().float())
+        self.steps, self.bias = steps.flatten(), linear.bias.detach().float()
+        self.gelu = isinstance(linear, GeluLinear)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        whole, steps = _to_int8(inputs.flatten(0, -2))
+        outputs = torch._int_mm(whole, self.weight.T).float().mul_(steps)
+        torch.addcmul(self.bias, outputs, self.steps, out=outputs)
+        return (torch.ops.aten.gelu_(outputs) if self.gelu else outputs).unflatten(0, inputs.shape[:-1])
+
+
+def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row in whole steps, and the size of its step."""
+    steps = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=_TINY) / INT8_MAX
+    return (rows * steps.reciprocal()).round_().to(torch.int8), steps
+
+
+class Fp8Linear(nn.Module):
+    """fp16 in and out on a GPU, with one scale for the weights.
+
+    Inputs need none: fp8 keeps its relative precision from 1/64 to 448, which spans a BERT's activations.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        weight = linear.weight.detach().float()
+        self.scale = weight.abs().max().clamp(min=_TINY) / FP8_MAX
+        self.weight, self.bias = to_fp8(weight / self.scale), linear.bias.detach().half()
+        self.input_scale = torch.ones_like(self.scale)
+        self.gelu = isinstance(linear, GeluLinear)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = to_fp8(inputs.flatten(0, -2))
+        outputs = torch._scaled_mm(
+            rows, self.weight.T, self.input_scale, self.scale, self.bias, out_dtype=torch.float16, use_fast_accum=True
+        )
+        return (functional.gelu(outputs) if self.gelu else outputs).unflatten(0, inputs.shape[:-1])
+
+
+def to_fp8(values: Tensor) -> Tensor:
+    return values if values.dtype == FP8 else values.clamp(-FP8_MAX, FP8_MAX).to(FP8)
+
+
+def lower_linears(tower: Tower) -> list[nn.Linear]:
+    """The maps that every token goes through. The last layer serves one token, and costs too little to matter."""
+    return [module for module in tower.layers[:-1].modules() if isinstance(module, nn.Linear)]
+
+
+def quantise(tower: Tower, narrow: Callable[[nn.Linear], nn.Module]) -> Tower:
+    """A copy of the tower, for scoring, with `narrow(linear)` for each of its lower linear maps."""
+    return copy.deepcopy(tower, {id(linear): narrow(linear) for linear in lower_linears(tower)})
