@@ -111,7 +111,7 @@ def _scan(job: ScanJob, reader: ChunkReader, model: Model, regions: list[Region]
 
     with (
         open_tracks(job.outputs, reader.lengths) as tracks,
-        progress_bar(sum(end - start for _, start, end in regions), "b", "Scanning") as bar,
+        progress_bar(sum(end - start for _, start, end in regions), "bp", "Scanning") as bar,
         closing(read_chunks(reader, model, regions, chunk_bases)) as chunks,
         closing(map_ahead(write, _score(chunks, reader, model, journal), writers)) as written,
     ):

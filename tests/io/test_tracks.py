@@ -169,7 +169,7 @@ def test_a_bigwig_cut_while_closing_is_caught_and_holds_back_the_other_outputs(t
 
 def test_a_bigwig_that_cannot_fit_is_refused(tmp_path, written, monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "100")
-    with pytest.raises(IdnascanError, match=r"memory.*--bin.*\.bedGraph\.gz"):
+    with pytest.raises(IdnascanError, match=r"memory.*\.bedGraph\.gz.*--bin"):
         bigwig.check_bigwig_fits(tmp_path / "big.bw", rows=3_000_000, contigs=1)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=50_000))
     with pytest.raises(IdnascanError, match="not enough space"):

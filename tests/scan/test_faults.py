@@ -151,8 +151,18 @@ def test_sigterm_cleans_up_as_ctrl_c_does(arguments, tmp_path):
     assert names(tmp_path) == []
 
 
-def test_a_closed_pipe_ends_the_scan_quietly(arguments):
-    command = [sys.executable, "-m", "idnascan", "--quiet", *arguments]
+def command_without(*modules):
+    script = f"import sys; sys.modules.update(dict.fromkeys({modules})); import idnascan.__main__"
+    return [sys.executable, "-c", script]
+
+
+def test_inputs_are_checked_before_torch_loads(arguments):
+    done = subprocess.run([*command_without("torch"), *arguments, "--region", "chr9"], capture_output=True, text=True)
+    assert "Error: The genome has no contig 'chr9'" in done.stderr
+
+
+def test_a_scan_needs_few_libraries_and_ends_quietly_on_a_closed_pipe(arguments):
+    command = [*command_without("polars", "pysam", "pyBigWig", "pyranges", "transformers"), "--quiet", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)

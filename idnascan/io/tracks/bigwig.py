@@ -1,6 +1,7 @@
 """bigWig output through pyBigWig, which crashes, hangs or leaves a cut file unless it is guarded."""
 
 import ctypes
+import logging
 import os
 import resource
 import shutil
@@ -16,6 +17,8 @@ from idnascan.errors import IdnascanError
 from idnascan.io.tracks.rows import DECIMALS, Rows
 from idnascan.io.tracks.text import Sink
 
+_log = logging.getLogger(__name__)
+
 _MAGIC = struct.pack("<I", 0x888FFC26)
 _INDEX_MAGIC = 0x2468ACE0
 _INDEX_OFFSET_FIELD = 24
@@ -30,7 +33,7 @@ _MOST_UNSORTED_CONTIGS = 0x7FFF
 """Past this many, the header becomes a search tree, and other readers miss names unless they are sorted."""
 _FEWEST_ROWS_AS_ARRAYS = 1000
 _CONTIGS_PER_CALL = 1000
-_REMEDY = "Write bins (--bin 100) or a .bedGraph.gz instead."
+_REMEDY = "Write a .bedGraph.gz instead, or bins with `predict --bin 100`."
 
 
 def check_bigwig_fits(path: Path, rows: int, contigs: int) -> None:
@@ -50,7 +53,7 @@ def _check_disk(path: Path, rows: int, contigs: int, written: int) -> None:
     if needed > room:
         raise IdnascanError(
             f"{path}: not enough space on the disk. The bigWig needs about {needed / 1e6:,.2f} MB and there is room "
-            f"for {room / 1e6:,.2f} MB. Free some space, or write bins (--bin 100)."
+            f"for {room / 1e6:,.2f} MB. Free some space, or write bins with `predict --bin 100`."
         )
 
 
@@ -77,6 +80,8 @@ def bigwig_sink(path: Path, lengths: dict[str, int], shown_as: Path) -> Iterator
     _check_disk(shown_as, 0, len(lengths), written=0)
     header = list(lengths.items())
     must_sort = len(header) > _MOST_UNSORTED_CONTIGS
+    if must_sort:
+        _log.info("%s: a bigWig of %d contigs is slow to write. A .bedGraph.gz is quicker.", shown_as, len(header))
     held: list[Rows] = []
     row_count = covered = 0
 

@@ -37,7 +37,8 @@ def _read_text(path: Path, has_strands: bool) -> Iterator[Rows]:
                 labels = table["context"].unique().to_list()
                 picks = table["context"].cast(pl.Enum(labels)).to_physical().to_numpy()
                 contexts = np.array(labels, dtype=np.bytes_)[picks]
-            whole = Rows("", *(table[name].to_numpy() for name in ("start", "end", "score")), reverse, contexts)
+            starts, ends, values = (table[name].to_numpy() for name in ("start", "end", "score"))
+            whole = Rows("", starts, ends, values, reverse, contexts)
             runs = table["chrom"].rle().struct.unnest()
             edges = pairwise([0, *runs["len"].cum_sum()])
             for contig, (first, last) in zip(runs["value"], edges, strict=True):
