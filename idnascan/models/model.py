@@ -15,6 +15,7 @@ from idnascan.errors import IdnascanError
 from idnascan.models.acceleration import Accelerator
 from idnascan.models.card import Card
 from idnascan.models.catalog import choose_task, find_model
+from idnascan.models.memory import keep_freed_memory
 from idnascan.models.pieces import cut_stretch, values_per_site
 from idnascan.models.precision import DTYPES, EIGHT_BIT, choose_device, default_precision, heavy_modules, place
 from idnascan.models.self_check import SAMPLE_SIZES, SelfCheck
@@ -169,4 +170,5 @@ def load_model(name_or_folder: str | Path | None = None, device: str = "auto", p
         raise IdnascanError(f"{folder} is only pretrained and cannot score. Fine-tune it with `train --init {folder}`.")
     chosen_device = choose_device(device)
     torch.set_num_threads(thread_count())
+    keep_freed_memory()
     return Model(load_network(folder, card), card, chosen_device, precision)

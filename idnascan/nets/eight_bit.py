@@ -27,7 +27,8 @@ class Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         whole, steps = _to_int8(inputs.flatten(0, -2))
-        outputs = torch._int_mm(whole, self.weight.T).float().mul_(steps)
+        sums = torch._int_mm(whole, self.weight.T)
+        outputs = sums.view(torch.float32).copy_(sums).mul_(steps)  # In place, while the sums are in the cache.
         torch.addcmul(self.bias, outputs, self.steps, out=outputs)
         return (torch.ops.aten.gelu_(outputs) if self.gelu else outputs).unflatten(0, inputs.shape[:-1])
 
