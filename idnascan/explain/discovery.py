@@ -15,11 +15,14 @@ from idnascan.explain.words import LENGTHS, Word, count_windows, find_word, poss
 from idnascan.sequence import ALPHABET, Codes, N
 from idnascan.sites import IUPAC
 
-_MARGIN = 8
+_MARGIN = 12
 """Bases piled up on each side of the seed word, before uninformative ones are trimmed."""
 _MIN_BITS = 0.2
 _MAX_GAP = 2
 """Uninformative columns that a motif may bridge on its way to an informative one."""
+_SPACER_BITS = 0.8
+"""A column this informative is reached across any gap: many methyltransferases read two half-sites with a spacer."""
+_MIN_COLUMNS = 3
 _VARIANT_P = 0.01
 _MERGE_CORRELATION = 0.85
 _MERGE_OVERLAP = 0.75
@@ -80,15 +83,15 @@ def discover(
             break
         seed = best[0]
         found, others_found = _with_variants(seed, unexplained, others_unexplained)
-        counts, shift = _pile_up(windows, found, seed.length, background)
-        _blank(unexplained, found, shift, len(counts))
-        _blank(others_unexplained, others_found, shift, len(counts))
+        counts, distances = _pile_up(windows, found, seed.length, background)
+        _blank(unexplained, found, distances)
+        _blank(others_unexplained, others_found, distances)
 
         holding, others_holding = (_windows_holding(seed, group) for group in (windows, others))
         log10_p = float(log10_fisher(holding, len(windows), others_holding, len(others)))
         adjusted = float(bonferroni(log10_p, tests))
         seed_offset = None if seed.start is None else seed.start - width // 2
-        offset = None if seed_offset is None else seed_offset + shift
+        offset = None if seed_offset is None else seed_offset + int(distances[0])
         motif = Motif(counts, offset, seed, seed_offset, holding, others_holding, log10_p, adjusted)
         if adjusted <= math.log10(alpha) and not _merge_into(motifs, motif, both_strands):
             if len(motifs) == max_motifs:
@@ -142,8 +145,8 @@ def _with_variants(seed: Word, windows: Codes, others: Codes) -> tuple[NDArray[n
 
 def _pile_up(
     windows: Codes, found: NDArray[np.bool_], length: int, background: NDArray[np.float64]
-) -> tuple[NDArray[np.int64], int]:
-    """Base counts around the occurrences, trimmed, and where their first column lies from the word's start."""
+) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    """Base counts around the occurrences, trimmed, and the informative columns' distances from the word's start."""
     rows, starts = np.nonzero(found)
     padded = np.pad(windows, ((0, 0), (_MARGIN, _MARGIN)), constant_values=N)
     around = padded[rows[:, None], starts[:, None] + np.arange(length + 2 * _MARGIN)]
@@ -153,24 +156,26 @@ def _pile_up(
     bits = (shares * np.log2(np.maximum(shares, 1e-9) / background)).sum(axis=1)
     # A shallow column looks informative by chance: 2 ln(2) * depth * bits is chi-squared with 3 degrees of freedom,
     # and passes 16.3 once in a thousand.
-    informative = (bits >= _MIN_BITS) & (2 * math.log(2) * depth * bits > 16.3)
-    left = _reach(informative[:_MARGIN][::-1])
-    right = _reach(informative[_MARGIN + length :])
-    return counts[_MARGIN - left : _MARGIN + length + right], -left
+    bits[2 * math.log(2) * depth * bits < 16.3] = 0
+    first, stop = _MARGIN - _reach(bits[:_MARGIN][::-1]), _MARGIN + length + _reach(bits[_MARGIN + length :])
+    columns = first + np.flatnonzero(bits[first:stop] >= _MIN_BITS)
+    if len(columns) < _MIN_COLUMNS:
+        columns = np.arange(first, stop)
+    return counts[columns[0] : columns[-1] + 1], columns - _MARGIN
 
 
-def _reach(informative: NDArray[np.bool_]) -> int:
+def _reach(bits: NDArray[np.float64]) -> int:
+    """How many of these columns, nearest the word first, belong to the motif."""
     reach = 0
-    for column in np.flatnonzero(informative):
-        if column - reach <= _MAX_GAP:
-            reach = int(column) + 1
+    for column in np.flatnonzero(bits >= _MIN_BITS).tolist():
+        if column - reach <= _MAX_GAP or bits[column] >= _SPACER_BITS:
+            reach = column + 1
     return reach
 
 
-def _blank(windows: Codes, found: NDArray[np.bool_], shift: int, width: int) -> None:
+def _blank(windows: Codes, found: NDArray[np.bool_], distances: NDArray[np.intp]) -> None:
     rows, starts = np.nonzero(found)
-    columns = np.clip(starts[:, None] + shift + np.arange(width), 0, windows.shape[1] - 1)
-    windows[rows[:, None], columns] = N
+    windows[rows[:, None], np.clip(starts[:, None] + distances, 0, windows.shape[1] - 1)] = N
 
 
 def _merge_into(motifs: list[Motif], new: Motif, both_strands: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from typing import TextIO
 
 import numpy as np
@@ -51,7 +52,7 @@ def write_contrast(contrast: Contrast, letters: str, out: TextIO) -> None:
     out.write("offset\tbase\tpositives\tnegatives\tdifference\tp_value\tadjusted_p_value\tsignificant\n")
     half = len(contrast.log10_p) // 2
     difference, significant = contrast.difference, contrast.significant
-    for cell in np.ndindex(difference.shape):
+    for cell in product(range(len(difference)), range(N)):
         out.write(
             f"{cell[0] - half}\t{letters[cell[1]]}\t{contrast.positive_counts[cell]}\t{contrast.negative_counts[cell]}"
             f"\t{difference[cell]:.4f}\t{format_log10(contrast.log10_p[cell])}"

@@ -112,7 +112,9 @@ class Selection:
     def _files(self) -> list[tuple[WindowFile, Sequences]]:
         """Empty for a dataset folder."""
         files = self._source.files
-        chosen = self._in_split(np.array([file.part for file in files])) if files else []
+        if not files:
+            return []
+        chosen = self._in_split(np.array([file.part for file in files]))
         return [(file, read_sequences(file.path)) for file, wanted in zip(files, chosen, strict=True) if wanted]
 
     def _in_split(self, parts: NDArray[np.integer]) -> NDArray[np.bool_]:

@@ -43,10 +43,10 @@ def read_meme(path: Path) -> list[MemeMotif]:
             words = line.split()
             if not words:
                 continue
-            if words[0].upper() == "MOTIF" and len(words) > 1 and not _is_section_title(words):
+            if words[0] == "MOTIF" and len(words) > 1:  # MEME's full report also has titles that open with "Motif".
                 entries.append(_Entry(number, words[1:]))
                 in_matrix = False
-            elif words[0].lower() == "letter-probability":
+            elif words[0] == "letter-probability":
                 if not entries or entries[-1].rows:
                     raise IdnascanError(f"{path}, line {number}: this matrix has no MOTIF line. Add one, with a name.")
                 width = re.search(r"\bw\s*=\s*(\d+)", line)
@@ -59,11 +59,6 @@ def read_meme(path: Path) -> list[MemeMotif]:
     if not entries:
         raise IdnascanError(f"{path} has no MOTIF line. Give motifs in MEME's text format; JASPAR offers it as 'MEME'.")
     return [_motif(entry, path) for entry in entries]
-
-
-def _is_section_title(words: list[str]) -> bool:
-    """MEME's full report heads its sections 'Motif NAME MEME-1 Description' and so on, beside the real MOTIF line."""
-    return words[0] == "Motif" and len(words) > 3
 
 
 def _probabilities(words: list[str], place: str) -> list[float]:

@@ -1,7 +1,7 @@
 """Scores after single substitutions in the context, without running the whole context again for each.
 
-A substitution changes two pooled bins. At each block, only a few places both depend on those bins and feed the
-site, so only they are computed again. The result is that of a full pass.
+A substitution changes two pooled bins, since the stem is no wider than one. At each block, only a few places both
+depend on those bins and feed the site, so only they are computed again. The result is that of a full pass.
 """
 
 import copy

@@ -24,7 +24,7 @@ def plot_attention(results: Sequence[Attention], targets: Targets, card: Card) -
     cells = cells if len(results) > 1 else [[cell for (cell,) in cells]]
     heights = [_MAP_INCHES * len(cells), 1.35 * len(results) + 0.3]
     figure = new_figure(height=sum(heights) + 0.3)
-    top, bottom = figure.subfigures(2, height_ratios=heights)
+    top, bottom = figure.subfigures(2, height_ratios=heights, squeeze=False)[:, 0]
 
     for row, axes_row in zip(cells, top.subplots(len(cells), len(cells[0]), squeeze=False), strict=True):
         for (result, k), axes in zip(row, axes_row, strict=True):

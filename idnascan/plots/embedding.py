@@ -31,10 +31,8 @@ def plot_embeddings(embeddings: Sequence[Embedding], targets: Targets) -> Figure
     for index, embedding in enumerate(embeddings):
         axes = figure.add_subplot(grid[divmod(index, columns)])
         values = embedding.scores if targets.levels is None else targets.levels
-        points = axes.scatter(
-            *embedding.points[order].T, c=values[order], s=size, cmap=_COLOURS, vmin=0, vmax=1, linewidths=0,
-            rasterized=True,
-        )  # fmt: skip
+        x, y = embedding.points[order].T
+        points = axes.scatter(x, y, size, values[order], cmap=_COLOURS, vmin=0, vmax=1, linewidths=0, rasterized=True)
         area = None if targets.levels is None else auroc(targets.levels, embedding.scores)
         axes.set_title(shorten(embedding.name) + ("" if area is None else f": AUROC {area:.3f}"), fontsize=8)
         axes.set(xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")

@@ -14,7 +14,7 @@ from idnascan.plots.logos import draw_logo, shade_site
 from idnascan.plots.style import GREY, PAGE_WIDTH, new_figure, shorten
 from idnascan.sequence import decode
 
-_NARROWEST = 12
+_NARROWEST = 8
 """Columns that an axes spans at least, so that a short motif's letters are not stretched."""
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from numpy.typing import NDArray
 
 from idnascan.explain.mutagenesis import Mutagenesis
 from idnascan.explain.targets import Targets, letters_of
@@ -42,6 +43,9 @@ def _draw_site(panel: SubFigure, result: Mutagenesis, card: Card, reach: int, wi
 
     draw_logo(logo, np.eye(N)[reference] * result.importance[near, None], offsets, letters)
     shade_site(logo, card.task.rule.width)
+    fixed = result.keeps_site[near].sum(axis=1) == 1
+    for offset, base in zip(offsets[fixed], reference[fixed], strict=True):
+        logo.text(offset, 0.97, letters[base], color=GREY, ha="center", va="top", transform=logo.get_xaxis_transform())
     logo.set_ylabel("Mean drop in score\nwhen substituted")
     logo.tick_params(labelbottom=False)
 
@@ -61,7 +65,7 @@ def _draw_site(panel: SubFigure, result: Mutagenesis, card: Card, reach: int, wi
     return logo
 
 
-def _draw_context(axes: Axes, result: Mutagenesis, near: np.ndarray) -> None:
+def _draw_context(axes: Axes, result: Mutagenesis, near: NDArray[np.bool_]) -> None:
     """The window is left out, since its larger effects would flatten the rest."""
     offsets, importance = result.offsets[~near], result.importance[~near]
     colours = np.where(importance > 0, BLUE, VERMILION)

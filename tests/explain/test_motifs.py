@@ -62,6 +62,13 @@ def test_tomtom_finds_the_planted_motif_on_the_other_strand(cli, trained, plante
     assert "also an input" in cli(*command, "--database", tmp_path / "motifs.meme", fails=True).stderr
 
 
+@pytest.mark.parametrize(("name", "word"), [("6mA_D.melanogaster", "AGG"), ("4mC_F.vesca", "CG")])
+def test_real_sets_give_motifs(cli, shared_data, read_table, tmp_path, name, word):
+    data = shared_data / "benchmarks" / name
+    cli("explain", "motifs", data, "--max-sites", 3000, "--confident-sites", 60, "--max-motifs", 3, "-o", tmp_path)
+    assert any(word in row["word"] for row in read_table(tmp_path / "motifs.tsv") if row["class"] == "methylated")
+
+
 def plant(windows, rows, word, starts):
     windows[np.array(rows)[:, None], np.reshape(starts, (-1, 1)) + np.arange(len(word))] = encode(word)
 
@@ -84,6 +91,13 @@ def test_variants_are_merged_and_distinct_motifs_are_not():
     assert found["TTACCGATAT"].counts[4].sum() >= 450
     assert len(search(windows, others, both_strands=False)) == 3
     assert len(search(windows, others, max_motifs=1)) == 1
+
+
+def test_half_sites_with_a_spacer_are_one_motif():
+    windows, others = np.random.default_rng(0).integers(0, 4, (2, 800, 41), dtype=np.uint8)
+    plant(windows, range(500), "AAC", 19)
+    plant(windows, range(500), "GTGC", 28)
+    assert [(motif.consensus, motif.offset) for motif in search(windows, others)] == [("AACNNNNNNGTGC", -1)]
 
 
 def test_random_classes_give_no_motif():

@@ -28,7 +28,7 @@ def scores_of_whole_contigs(model, contigs, position, reverse, both_strands=True
         ({"context": True}, "CG", 20, True),
         ({"context": True}, "CG", 650, False),
         ({"context": True, "rule": "A", "members": 2}, "T", 740, True),
-        ({"context": True, "context_stride": 32, "context_stem": 8, "context_dilations": (1, 2, 1)}, "CG", 1400, True),
+        ({"context": True, "context_stride": 32, "context_stem": 16, "context_dilations": (1, 2, 1)}, "CG", 1400, True),
     ],
 )
 def test_every_effect_equals_editing_the_contig(toy, contig, fields, word, after, both_strands):
