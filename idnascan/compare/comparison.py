@@ -45,7 +45,7 @@ def compare_track(
     wgbs: Path | str | None = None,
     chip: Mapping[str, Path | str] | None = None,
     *,
-    regions: Sequence[str] = (),
+    regions: Sequence[str] | str = (),
     bed: Path | str | None = None,
     genes: Path | str | None = None,
     islands: Path | str | None = None,
@@ -64,6 +64,7 @@ def compare_track(
         raise IdnascanError("There is nothing to compare the track with. Give --wgbs, --chip or both.")
     if not 1 <= bin_size <= LARGEST_BIN:
         raise IdnascanError(f"A bin is from 1 to {LARGEST_BIN:,} bases wide, not {bin_size:,}.")
+    regions = [regions] if isinstance(regions, str) else regions
     with Genome(genome) as reference:
         wanted = select_regions(reference, regions, Path(bed) if bed else None) if regions or bed else None
         # The small files first, so that a slip in one of them does not cost a pass over the large ones.

@@ -164,8 +164,10 @@ class _BamMark(_IndexedMark):
 def read_mark(path: Path, genome: Genome) -> Mark:
     """Open narrowPeak, broadPeak or BED (peaks); bedGraph or bigWig (fold change); or BAM (depth)."""
     mark: Mark
-    with open_bytes(path) as stream:
-        magic = stream.read(4) if path.is_file() else b""  # A pipe can be read only once, and only as text.
+    magic = b""
+    if path.is_file():  # A pipe can be read only once, and so only as text.
+        with open_bytes(path) as stream:
+            magic = stream.read(4)
     if magic == b"CRAM":
         raise IdnascanError(f"{path} is a CRAM file. Turn it into a BAM with `samtools view -b`.")
     if magic == b"BAM\1":

@@ -21,10 +21,12 @@ PROMOTER_BASES = 1000
 
 _GENE, _TRANSCRIPT, _PART = range(3)
 _PARTS = {"transcript": _TRANSCRIPT, "mrna": _TRANSCRIPT, "exon": _PART, "cds": _PART}
+_STRANDS = ("+", "-", ".", "?")
 _NAME_KEYS = ("gene_name", "Name", "gene", "gene_id", "locus_tag", "ID", "Parent")
 _GROUP_KEYS = ("gene_id", "Parent", "transcript_id", "ID")
 # GTF writes `key "value"` and GFF3 `key=value`; a spreadsheet doubles the quotes.
-_ATTRIBUTE = re.compile(r'(\w+)(?: +"+([^"]*)"+|[ =]([^;"]*))')
+_ATTRIBUTE = re.compile(r'(\w+)(?:\s+"+([^"]*)"+|[\s=]([^;"]*))')
+_POSITION = re.compile(r"\d{1,15}(\.0)?|\d(\.\d+)?[eE]\+0?\d")  # R writes 100000 as 1e+05, and pandas 12 as 12.0.
 
 
 class Gene(NamedTuple):
@@ -147,7 +149,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
             fields = [field.strip(' "\n') for field in fields[:8]] + (fields[8:] or [""])
             if not any(fields[:8]) or fields[0].startswith(("#", "track", "browser")):
                 continue
-            if len(fields) == 9 and fields[3].isdecimal():
+            if len(fields) == 9 and (fields[3].isdecimal() or fields[6] in _STRANDS):
                 started = True
                 yield number, fields
             elif started or len(re.findall(r"\t\"?-?\d", line)) > 1:
@@ -158,14 +160,15 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def _gene(place: str, fields: list[str], name: str) -> Gene:
-    first, last, strand = fields[3], fields[4].strip(), fields[6].strip(' "')
-    if not (last.isdecimal() and 1 <= int(first) <= int(last) < 2**62):
+    texts, strand = [text.strip() for text in fields[3:5]], fields[6].strip(' "')
+    first, last = (round(float(text)) if _POSITION.fullmatch(text) else 0 for text in texts)
+    if not 1 <= first <= last:
         raise IdnascanError(
-            f"{place}: {first[:20]}-{last[:20]} is not a span. Positions begin at 1, and the smaller comes first."
+            f"{place}: {texts[0][:20]}-{texts[1][:20]} is not a span. Give whole numbers from 1, the smaller first."
         )
-    if strand not in ("+", "-", ".", "?"):
+    if strand not in _STRANDS:
         raise IdnascanError(f"{place}: column 7 holds {strand[:20]!r}, not a strand. Write +, - or a dot.")
-    return Gene(fields[0].strip(), int(first) - 1, int(last), strand == "-", unquote(name))
+    return Gene(fields[0].strip(), first - 1, last, strand == "-", unquote(name))
 
 
 def _first_of(attributes: dict[str, str], keys: tuple[str, ...]) -> str:

@@ -1,4 +1,6 @@
 import gzip
+import os
+from pathlib import Path
 
 import numpy as np
 import pyBigWig
@@ -158,6 +160,14 @@ def test_bad_text_is_named(tmp_path, blank_genome, rows, message):
     (tmp_path / "mark.txt").write_text(rows)
     with pytest.raises(IdnascanError, match=message):
         read_mark(tmp_path / "mark.txt", blank_genome)
+
+
+def test_peaks_from_a_pipe(blank_genome):
+    reader, writer = os.pipe()
+    os.write(writer, PEAKS.encode())
+    os.close(writer)
+    assert read_mark(Path(f"/dev/fd/{reader}"), blank_genome).mean("chr1", [0], [400]).tolist() == [0.5]
+    os.close(reader)
 
 
 def test_bigwig_of_another_assembly_or_cut_short(tmp_path, blank_genome):
