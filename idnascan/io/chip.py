@@ -246,7 +246,7 @@ def _read_bam(path: Path, genome: Genome) -> Mark:
     return _LoadedMark("depth", areas, genome)
 
 
-def _aligned_spans(reads: Iterable[Any]) -> NDArray[np.int32]:
+def _aligned_spans(reads: Iterable[Any]) -> NDArray:
     """Three rows: each read's reference number, start and end."""
     spans = (
         (read.reference_id, read.reference_start, read.reference_end or read.reference_start)
