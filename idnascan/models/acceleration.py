@@ -2,12 +2,13 @@
 
 import copy
 import logging
+from typing import cast
 
 import torch
 from torch import nn
 
 from idnascan.errors import IdnascanError
-from idnascan.nets.eight_bit import Fp8Linear, Int8Linear, lower_linears, quantise
+from idnascan.nets.eight_bit import fp8_tower, int8_tower, lower_linears, random_windows
 from idnascan.nets.network import Network
 from idnascan.nets.tower import Tower
 
@@ -33,10 +34,10 @@ class Accelerator:
         self.stand_ins: dict[Tower, nn.Module] = {}
         if precision == "int8":
             _check_int8(deep, device)
-            self.stand_ins = {tower: quantise(tower, Int8Linear).eval() for tower in deep}
+            self.stand_ins = {tower: int8_tower(tower) for tower in deep}
         elif precision == "fp8":
             _check_fp8(deep, device)
-            self.stand_ins = {tower: quantise(tower.to(device), Fp8Linear).half().eval() for tower in deep}
+            self.stand_ins = {tower: fp8_tower(tower.to(device)) for tower in deep}
 
         shape = network.shape
         can_fuse = (
@@ -45,7 +46,6 @@ class Accelerator:
             and torch.cuda.get_device_capability(device) >= MIN_FUSED_CAPABILITY
             and shape.head_size in FUSED_HEAD_SIZES
         )
-        self._window = shape.window
         self._to_fuse = [tower for tower in deep if can_fuse and len(tower.positions) in FUSED_TOKENS]
         self._products_per_window = sum(
             len(tower.positions) * linear.weight.numel() for tower in self._to_fuse for linear in lower_linears(tower)
@@ -60,36 +60,28 @@ class Accelerator:
             self.fuse()
         if not self.stand_ins:
             return network
-        parts = {id(part): self.stand_ins.get(part, part) for part in network.modules() if _is_part(part, network)}  # type: ignore[call-overload]
-        return copy.deepcopy(network, parts | {id(weights): weights for weights in network.parameters()})
+        # Only the few modules that lead down to the towers are copied.
+        branches = (branch for member in network.members for branch in member.children() if branch is not member.towers)
+        shared = {id(part): part for part in (*branches, *network.parameters())}
+        return copy.deepcopy(network, shared | {id(old): self.stand_ins.get(old, old) for old in network.towers()})
 
     def fuse(self) -> None:
         """Compile the kernels now. A tower whose kernels cannot be built, or fail a trial, goes on without them."""
         towers, self._to_fuse = self._to_fuse, []
         try:
             for tower in towers:
-                self.stand_ins[tower] = _fused(self.stand_ins.get(tower, tower), self._window)  # type: ignore[arg-type]
+                self.stand_ins[tower] = _fused(cast(Tower, self.stand_ins.get(tower, tower)))
         except Exception as error:  # Triton fails in many ways: no package, no C compiler, no room for its cache.
             cause = str(error).strip().rpartition("\n")[2]
             logger.warning("Going on more slowly, without fused GPU kernels (%s: %s).", type(error).__name__, cause)
 
 
-def _is_part(module: nn.Module, network: Network) -> bool:
-    """False for the few modules that lead down to the towers, and must be copied to hold others."""
-    return (
-        module is not network
-        and module is not network.members
-        and all(module is not member and module is not member.towers for member in network.members)
-    )
-
-
 @torch.inference_mode()
-def _fused(tower: Tower, window: int) -> nn.Module:
+def _fused(tower: Tower) -> nn.Module:
     from idnascan.nets.fused import FusedTower
 
-    fused = FusedTower(tower)
-    windows = torch.randint(4, (TRIAL_WINDOWS, window), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    found, expected = (module(windows.to(tower.tokens.device)).float() for module in (fused, tower))
+    fused, windows = FusedTower(tower), random_windows(tower, TRIAL_WINDOWS)
+    found, expected = fused(windows).float(), tower(windows).float()
     error = ((found - expected).norm() / expected.norm()).item()
     if not error <= MAX_TRIAL_ERROR[fused.dtype.itemsize]:
         raise ArithmeticError(f"their trial was off by {error:.0%}")

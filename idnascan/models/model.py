@@ -154,7 +154,7 @@ class Model:
 
     def _upload(self, array: NDArray) -> Tensor:
         """A blocking copy would wait for the GPU to finish the piece before, and leave it idle."""
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self.device, non_blocking=True)
+        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.device, non_blocking=True)
 
     def _halve(self, failed_sites: int) -> None:
         if failed_sites == 1:

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from toy_models import save_toy_model
+from toy_models import save_toy_model, toy_network
 
 from idnascan.errors import IdnascanError
 from idnascan.models.model import load_model
 from idnascan.models.self_check import SelfCheck
-from idnascan.nets.eight_bit import Int8Linear
+from idnascan.nets.eight_bit import Int8Linear, int8_tower
 from idnascan.nets.encoder import GeluLinear
 
 ROWS = np.random.default_rng(0).integers(0, 4, (200, 21), dtype=np.uint8)
@@ -30,6 +30,18 @@ def test_an_int8_map_equals_whole_number_arithmetic(kind):
     found = Int8Linear(linear)(inputs)
     linear.weight.copy_(rounded(linear.weight))
     torch.testing.assert_close(found, linear(rounded(inputs)), atol=1e-4, rtol=1e-4)
+
+
+def test_a_channel_far_larger_than_the_rest_does_not_drown_them():
+    tower = toy_network(layers=2, width=64).requires_grad_(False).towers()[0]
+    tower.norm.bias[5], tower.layers[0].query_key_value.weight[:, 5] = 200, 0
+    states = tower.embed(tower.ids(torch.tensor(ROWS)))
+    exact = tower.layers[0].query_key_value
+    damped, plain = (
+        (narrow(states) - exact(states)).norm()
+        for narrow in (int8_tower(tower).layers[0].query_key_value, Int8Linear(exact))
+    )
+    assert damped < plain / 5
 
 
 @pytest.mark.parametrize("kind", [{"layers": 3}, {"layers": 2, "members": 2}, {"arch": "itlm"}], ids=str)
