@@ -18,7 +18,7 @@ SHAPES = {
 def toy_network(seed=0, **fields):
     """A network whose logits have mean 0 and spread 1.5 on random sequence."""
     small = {"window": 21, "width": 16, "heads": 2, "feed_forward": 32, "context_dilations": (1, 2, 4)}
-    shape = Architecture(**small | {"context_stem": 5, "context_stride": 16} | fields)
+    shape = Architecture(**small | {"context_stem": 5, "context_filters": 16, "context_stride": 16} | fields)
     torch.manual_seed(seed)
     network = Network(shape).eval()
     codes = torch.from_numpy(np.random.default_rng(seed).integers(0, 4, 2 * shape.flank + 4096, dtype=np.uint8))

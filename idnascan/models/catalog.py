@@ -57,7 +57,7 @@ def choose_task(card: Card, name: str) -> Card:
 
 
 def _bundled() -> dict[str, tuple[Path, Card]]:
-    found = {}
+    found: dict[str, tuple[Path, Card]] = {}
     folders = (path.parent for path in BUNDLED.glob(f"*/{CARD_FILE}"))
     for folder in sorted(folders, key=lambda folder: (not folder.name.startswith(DEFAULT_MODEL), folder.name)):
         card = read_card(folder)

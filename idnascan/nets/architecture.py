@@ -6,7 +6,6 @@ from typing import Literal
 from idnascan.errors import IdnascanError
 
 MAX_TOKENS = 2048
-MAX_STEM = 8
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,12 @@ class Architecture:
     classifier_dropout: float = 0.0
     context_width: int = 0
     """Channels of the long-range branch; 0 for none."""
-    context_stem: int = 8
+    context_stem: int = 16
+    """Bases that one first-layer filter reads."""
+    context_filters: int = 128
     context_stride: int = 32
     context_dilations: tuple[int, ...] = (1, 2, 4, 8, 16, 32, 64, 1)
-    context_dropout: float = 0.1
+    context_dropout: float = 0.3
     signal_features: int = 0
     tasks: int = 1
     extra_outputs: int = 0
@@ -48,8 +49,15 @@ class Architecture:
             len(set(self.kmers)) == len(self.kmers) <= 2 and set(self.kmers) <= {3, 4, 5, 6}
         ):
             raise IdnascanError("The fusion takes one or two different k, each from 3 to 6.")
-        if self.context_width and (self.context_stem > MAX_STEM or self.context_stride not in (16, 32, 64)):
-            raise IdnascanError(f"The context needs a stem of at most {MAX_STEM} bases and a stride of 16, 32 or 64.")
+        if self.context_width and not (
+            self.context_stride in (16, 32, 64) and 4 <= 2 * self.context_stem <= self.context_stride
+        ):
+            raise IdnascanError("The context needs a stride of 16, 32 or 64, and a stem of 2 bases to half the stride.")
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is nearer DNABERT's size than a compact model's."""
+        return self.width >= 256
 
     @property
     def stride(self) -> int:

@@ -1,16 +1,12 @@
 """Residual convolutions: the long-range context branch, and a network for windows made of the same blocks."""
 
-from typing import Self
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from idnascan.nets.architecture import Architecture
-from idnascan.nets.tokens import kmer_numbers
-from idnascan.sequence import N
 
-STEM_CHANNELS = 64
+STEM_ROWS = {"cpu": 2**13, "cuda": 2**22}  # On a CPU the responses must stay in the cache.
 
 
 class ResidualBlock(nn.Module):
@@ -25,7 +21,8 @@ class ResidualBlock(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, states: Tensor) -> Tensor:
-        normed = functional.layer_norm(states, states.shape[-1:])
+        with torch.autocast(states.device.type, enabled=False):  # It would widen the result only to narrow it again.
+            normed = functional.layer_norm(states, states.shape[-1:])
         hidden = self.convolution(normed[:, None].permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1).squeeze(1)
         return states[:, self.trim : states.shape[1] - self.trim] + self.mix(self.dropout(hidden))
 
@@ -36,44 +33,36 @@ class Context(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.k, self.stride, self.reach = shape.context_stem, shape.context_stride, sum(shape.context_dilations)
-        self.stem = nn.Linear(4 * self.k, STEM_CHANNELS)
-        self.unknown = nn.Parameter(torch.zeros(1, STEM_CHANNELS))
-        self.widen = nn.Linear(STEM_CHANNELS, shape.context_width)
-        self.blocks = nn.Sequential(
-            *(
-                ResidualBlock(shape.context_width, step, shape.context_dropout, False)
-                for step in shape.context_dilations
-            )
-        )
+        self.stem = nn.Linear(4 * self.k, shape.context_filters)
+        self.widen = nn.Linear(2 * shape.context_filters, shape.context_width)
+        width, dropout = shape.context_width, shape.context_dropout
+        self.blocks = nn.Sequential(*(ResidualBlock(width, step, dropout, False) for step in shape.context_dilations))
         self.output = nn.Linear(shape.context_width, shape.width)
-        nn.init.normal_(self.stem.weight, std=0.5)
-        nn.init.constant_(self.stem.bias, -1.0)  # Filters start selective, as motif detectors.
-        self._table: Tensor | None = None
-
-    def train(self, mode: bool = True) -> Self:
-        self._table = None
-        return super().train(mode)
-
-    def stem_table(self) -> Tensor:
-        """The stem's output for every k-mer, then one row for all k-mers that hold an N."""
-        filters = self.stem.weight.T.unflatten(0, (self.k, 4))
-        sums = self.stem.bias[None]
-        for base_weights in filters:
-            sums = (sums[:, None] + base_weights).flatten(0, 1)
-        return torch.cat((sums.relu(), self.unknown))
+        # Filters start selective and of many lengths, so that some count short words and others find motifs.
+        lengths = 2 + torch.arange(shape.context_filters)[:, None] % (self.k - 1)
+        is_used = (torch.arange(self.k) < lengths).repeat_interleave(4, 1)
+        self.stem.weight.data = torch.randn(is_used.shape) * is_used / lengths.sqrt()
+        nn.init.constant_(self.stem.bias, -1.0)
 
     def forward(self, codes: Tensor, positions: Tensor) -> Tensor:
         """[bases] codes and [n] positions to [n, width]."""
         return self.read(self.blocks(self.pool(codes)[None])[0], positions)
 
     def pool(self, codes: Tensor) -> Tensor:
-        """[bins, channels]. Bin i is made of the k-mers that start in bases i * stride to (i + 1) * stride."""
-        table = self.stem_table() if self._table is None else self._table
-        self._table = None if self.training else table
-        unknown = 4**self.k
-        numbers = kmer_numbers(codes.int().masked_fill_(codes == N, unknown), self.k).clamp(max=unknown)
-        bins = numbers[: len(numbers) // self.stride * self.stride].view(-1, self.stride)
-        return self.widen(functional.embedding_bag(bins, table, mode="mean")).to(self.block_dtype)
+        """[bins, channels]. Bin i is made of the k-mers that start in bases i * stride to (i + 1) * stride.
+
+        Each filter gives its mean response, which measures composition, and its best, which one motif can set.
+        """
+        bins = (len(codes) - self.k + 1) // self.stride
+        one_hot = (codes[:, None] == torch.arange(4, dtype=codes.dtype, device=codes.device)).to(self.stem.weight.dtype)
+        kmers = one_hot.flatten().unfold(0, 4 * self.k, 4)[: bins * self.stride]
+        pooled = []
+        for part in kmers.split(STEM_ROWS[codes.device.type]):
+            responses = self.stem(part.contiguous()).relu_().unflatten(0, (-1, self.stride))
+            # amax is the faster forward, but its backward costs several more passes.
+            best = responses.max(1).values if self.training else responses.amax(1)
+            pooled.append(torch.cat((responses.mean(1), best), 1))
+        return self.widen(torch.cat(pooled))
 
     def read(self, states: Tensor, positions: Tensor) -> Tensor:
         """The blocks' output at each site. Blending the two nearest bins keeps scores from stepping at bin edges."""
@@ -82,10 +71,6 @@ class Context(nn.Module):
         share = (offsets % self.stride / self.stride)[:, None]
         blended = torch.lerp(states.index_select(0, left).float(), states.index_select(0, left + 1).float(), share)
         return self.output(functional.layer_norm(blended, blended.shape[-1:]))
-
-    @property
-    def block_dtype(self) -> torch.dtype:
-        return next(self.blocks.parameters()).dtype
 
 
 class WindowConvolution(nn.Module):

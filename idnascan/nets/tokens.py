@@ -14,7 +14,7 @@ def vocabulary_size(k: int) -> int:
     return len(SPECIAL_TOKENS) + 4**k
 
 
-def kmer_numbers(digits: Tensor, k: int) -> Tensor:
+def _kmer_numbers(digits: Tensor, k: int) -> Tensor:
     """Each run of k digits along the last axis, read as a number in base 4."""
     count = digits.shape[-1] - k + 1
     numbers = digits[..., :count]
@@ -29,7 +29,7 @@ def token_ids(windows: Tensor, k: int) -> Tensor:
     digits = ((windows << 1) ^ ((windows >> 1) * 3)) & 3
     ids = windows.new_empty((len(windows), windows.shape[1] - k + 3), dtype=torch.int32)
     ids[:, 0], ids[:, -1] = CLS, SEP
-    ids[:, 1:-1] = kmer_numbers(digits.short(), k) + len(SPECIAL_TOKENS)
+    ids[:, 1:-1] = _kmer_numbers(digits.short(), k) + len(SPECIAL_TOKENS)
     return ids
 
 

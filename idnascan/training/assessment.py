@@ -23,7 +23,8 @@ logger = logging.getLogger(__name__)
 
 Floats = NDArray[np.float32]
 RUN_SITES = 256
-MIN_SCORE_RANGE = 1e-3
+LARGE_MODEL_DRIFT_SITES = 256
+MIN_RELATIVE_RANGE = 2e-3
 MIN_SITES_TO_JUDGE = 20
 
 
@@ -100,9 +101,8 @@ def refuse_collapse(examples: Examples, scores: Floats) -> None:
         if own.sum() < MIN_SITES_TO_JUDGE:
             continue
         called, measured = (scores[own] > 0.5).mean(), (examples.sites.levels[own] > 0.5).mean()
-        if np.ptp(scores[own]) < MIN_SCORE_RANGE or (
-            task.score == "rank" and called in (0, 1) and 0.3 < measured < 0.7
-        ):
+        is_flat = np.ptp(scores[own]) <= MIN_RELATIVE_RANGE * min(scores[own].mean(), 1 - scores[own].mean())
+        if is_flat or (task.score == "rank" and called in (0, 1) and 0.3 < measured < 0.7):
             raise IdnascanError(
                 f"The model collapsed to one class on {task.name}: its scores run from {scores[own].min():.3f} to "
                 f"{scores[own].max():.3f}. Check the labels, lower --learning-rate or raise --epochs."
@@ -113,5 +113,6 @@ def bf16_drift(network: Network, card: Card, examples: Examples) -> float | None
     """The largest gap between bf16 and fp32 scores; None on a device that would only emulate bf16."""
     if not has_native_bf16(next(network.parameters()).device):
         return None
-    exact, narrow = (score_copy(network, card, examples, precision) for precision in ("fp32", "bf16"))
+    sample = thin(examples, LARGE_MODEL_DRIFT_SITES) if network.shape.is_large else examples
+    exact, narrow = (score_copy(network, card, sample, precision) for precision in ("fp32", "bf16"))
     return float(np.abs(exact - narrow).max())

@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import asdict, fields
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
 from idnascan.datasets.examples import TRAIN, Examples
 from idnascan.errors import IdnascanError
@@ -15,7 +15,6 @@ logger = logging.getLogger(__name__)
 
 PAPER_WINDOW = 71
 CONTEXT_WIDTH = 96
-MAX_EPOCH_SITES = 2_000_000
 
 _SHAPES: dict[str, dict[str, Any]] = {
     "scanning fusion": {},
@@ -23,7 +22,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "itlm": {"kind": "itlm", "kmers": (1,), "width": 64, "layers": 3, "repeats": 3, "dropout": 0.1},
     "cnn": {"kind": "cnn", "kmers": (), "width": 128, "layers": 6, "dropout": 0.2, "classifier_width": 128},
 }
-_AS_PUBLISHED = {"schedule": "constant", "averaging": 0.0}
+_AS_PUBLISHED = {"schedule": "constant", "averaging": 0.0, "mutation_rate": 0.0}
 _PRESETS: dict[str, dict[str, Any]] = {
     "abf": {
         "classifier_width": 20, "classifier_dropout": 0.5, "fgm_epsilon": 1.0, "learning_rate": 5e-5,
@@ -36,7 +35,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
     },
 }  # fmt: skip
 _SHAPE_FIELDS = {item.name: item.default for item in fields(Architecture)}
-_SETTING_FIELDS = {item.name for item in fields(Settings)}
+_TYPES = {item.name: item.type for item in (*fields(Architecture), *fields(Settings))}
 _FROM_DATA = {"kind", "tasks", "extra_outputs", "signal_features"}
 # Changing any of these would throw a starting model's weights away.
 _FIXED_BY_WEIGHTS = ("kind", "kmers", "width", "layers", "heads", "head_size", "feed_forward", "repeats", "members")
@@ -47,32 +46,60 @@ def plan_training(
 ) -> tuple[Architecture, Settings]:
     """`start` is the shape of the weights to begin from, if any."""
     chosen = _chosen_values(options)
-    try:
-        shape = _plan_shape(examples, options, start, {k: v for k, v in chosen.items() if k in _SHAPE_FIELDS})
-        defaults = _default_settings(examples, options, shape, start is not None)
-        settings = defaults | {name: value for name, value in chosen.items() if name in _SETTING_FIELDS}
-        if options.fgm is not None:
-            settings["fgm_epsilon"] = (settings.get("fgm_epsilon") or 1.0) if options.fgm else 0.0
-        return shape, Settings(**settings)
-    except TypeError as error:
-        raise IdnascanError(f"A --set value has the wrong type ({error}).") from error
+    shape = _plan_shape(examples, options, start, {k: v for k, v in chosen.items() if k in _SHAPE_FIELDS})
+    defaults = _default_settings(examples, options, shape, start is not None)
+    settings = defaults | {name: value for name, value in chosen.items() if name not in _SHAPE_FIELDS}
+    if options.fgm is not None:
+        settings["fgm_epsilon"] = (settings.get("fgm_epsilon") or 1.0) if options.fgm else 0.0
+    return shape, Settings(**settings)
+
+
+def _check_value(name: str, value: Any) -> None:
+    wanted = _TYPES[name]
+    if name == "schedule":
+        is_valid, rule = value in get_args(wanted), "cosine or constant"
+    elif wanted is float:
+        is_share = name.endswith(("dropout", "_rate", "averaging"))
+        is_valid = isinstance(value, int | float) and 0 <= value < (1 if is_share else math.inf)
+        rule = "a number from 0 to under 1" if is_share else "a number, 0 or more"
+    elif wanted is int:
+        least = 0 if name in ("seed", "context_width") else 1
+        is_valid, rule = isinstance(value, int) and value >= least, f"a whole number, {least} or more"
+    else:
+        is_valid = isinstance(value, list | tuple) and all(isinstance(n, int) and n > 0 for n in value) and bool(value)
+        rule = "a list of positive whole numbers, such as [3,6]"
+    if not is_valid:
+        raise IdnascanError(f"The setting {name} must be {rule}, not {value!r}.")
 
 
 def _chosen_values(options: TrainingOptions) -> dict[str, Any]:
-    known = (_SHAPE_FIELDS.keys() | _SETTING_FIELDS) - _FROM_DATA
+    known = _TYPES.keys() - _FROM_DATA
     for name in options.choices.keys() - known:
         near = get_close_matches(name, known, n=1)
         hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(sorted(known))}."
         raise IdnascanError(f"There is no setting {name}. {hint}")
+    for name, value in options.choices.items():
+        _check_value(name, value)
     if options.preset and options.arch not in (None, "fusion" if options.preset == "abf" else "itlm"):
         raise IdnascanError(f"--preset {options.preset} does not go with --arch {options.arch}.")
     return _PRESETS.get(options.preset or "", {}) | options.choices
 
 
+def _default_kind(examples: Examples, options: TrainingOptions, start: Architecture | None) -> str:
+    """On labelled windows the cnn is the most accurate, unless an option asks for what only towers have."""
+    if options.preset == "itlm":
+        return "itlm"
+    if start:
+        return start.kind
+    if "repeats" in options.choices:
+        return "itlm"
+    return "fusion" if examples.from_genome or options.preset or "kmers" in options.choices else "cnn"
+
+
 def _plan_shape(
     examples: Examples, options: TrainingOptions, start: Architecture | None, chosen: dict[str, Any]
 ) -> Architecture:
-    kind = options.arch or ("itlm" if options.preset == "itlm" else start.kind if start else "fusion")
+    kind = options.arch or _default_kind(examples, options, start)
     if start:
         values = asdict(start) | {"kind": kind, "window": min(start.window, examples.window)} | chosen
         for name in _FIXED_BY_WEIGHTS:
@@ -109,20 +136,26 @@ def _plan_shape(
         if options.context:
             raise IdnascanError(f"{lack}. Build a dataset from a genome with a larger --flank.")
         logger.info(f"{lack}, so the model reads the window alone.")
+    if not values["kmers"] and kind != "cnn" and inputs != "signal":
+        raise IdnascanError("The starting model reads ChIP-seq alone, so it needs --inputs signal.")
     return Architecture(**values | {"context_width": 0})
 
 
 def _default_settings(
     examples: Examples, options: TrainingOptions, shape: Architecture, is_fine_tuning: bool
 ) -> dict[str, Any]:
-    sites = min(max(int((examples.sites.splits == TRAIN).sum()), 1), MAX_EPOCH_SITES)
-    is_large = shape.width >= 256
+    sites = min(max(int((examples.sites.splits == TRAIN).sum()), 1), Settings.epoch_sites)
+    is_large = shape.is_large
     smallest, largest = (256, 4096) if shape.context_width else (16, 128) if is_large else (32, 1024)
     batch_size = min(max(2 ** round(math.log2(sites / 128)), smallest), largest)
     rate = 1e-4 if is_large else 3e-3 if shape.layers == 1 else 2e-3 if shape.kind == "cnn" else 1e-3
+    draws = 20_000_000 if shape.context_width else 3_000_000
     return {
         "batch_size": batch_size,
-        "epochs": min(max((2_000_000 if is_large else 20_000_000) // sites, 10), 20 if is_large else 30),
+        "epochs": min(max(draws // sites, 5), 20 if is_large else 30),
+        # Mutation keeps a small network from learning a small set by heart. It would only blur a teacher's scores.
+        "mutation_rate": 0.0 if is_large or options.teacher or options.pretrain else 0.1 if sites < 20_000 else 0.02,
         "learning_rate": (5e-5 if is_large else rate / 4) if is_fine_tuning else rate,
+        "weight_decay": 1.0 if shape.kind == "cnn" else 0.2 if shape.context_width else 0.05,
         "fgm_epsilon": 1.0 if options.dnabert else 0.0,
     }

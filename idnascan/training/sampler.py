@@ -11,7 +11,6 @@ from idnascan.nets.architecture import Architecture
 from idnascan.nets.network import Batch
 from idnascan.nets.tokens import reverse_complement
 from idnascan.sequence import N
-from idnascan.training.plan import MAX_EPOCH_SITES
 from idnascan.training.settings import Settings
 
 
@@ -35,7 +34,7 @@ class Sampler:
         self.segment_sites = min(settings.segment_sites, settings.batch_size) if shape.context_width else 1
         self.segments = settings.batch_size // self.segment_sites
         sites = examples.sites
-        self.steps_per_epoch = -(-min(len(sites), MAX_EPOCH_SITES) // settings.batch_size)
+        self.steps_per_epoch = -(-min(len(sites), settings.epoch_sites) // settings.batch_size)
 
         paired = np.array([examples.from_genome and task.rule.paired for task in examples.tasks])[sites.tasks]
         plus, minus = np.flatnonzero(~sites.reverse), np.flatnonzero(sites.reverse | paired)

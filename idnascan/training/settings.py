@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from idnascan.errors import IdnascanError
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -13,6 +11,8 @@ class Settings:
     """Sites in one step."""
     learning_rate: float
     seed: int = 0
+    epoch_sites: int = 2_000_000
+    """A larger set is sampled afresh each epoch, so that validation and checkpoints stay frequent."""
     weight_decay: float = 0.05
     schedule: Literal["cosine", "constant"] = "cosine"
     patience: int = 10
@@ -23,20 +23,15 @@ class Settings:
     """Size of the adversarial step on the token embeddings; 0 for none."""
     flood: float = 0.0
     """A loss below this is pushed back up to it."""
-    extra_weight: float = 0.5
+    extra_weight: float = 2.0
     """Weight of the dataset's extra targets, together, beside its levels."""
     mutation_rate: float = 0.0
     """Share of bases redrawn at random in each training sequence."""
     truncation_rate: float = 0.1
     """With a context: the chance that each end of a segment turns to N, as at a gap or a contig's end."""
-    segment_bases: int = 8192
+    segment_bases: int = 16384
     segment_sites: int = 64
     """With a context: this many sites, from `segment_bases` of sequence, share one pass of the convolutions."""
-
-    def __post_init__(self) -> None:
-        counts = (self.epochs, self.batch_size, self.patience, self.segment_bases, self.segment_sites)
-        if min(counts) < 1 or self.learning_rate <= 0 or self.schedule not in ("cosine", "constant"):
-            raise IdnascanError("Counts and the learning rate must be positive, and the schedule cosine or constant.")
 
 
 @dataclass(frozen=True)

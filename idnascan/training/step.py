@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor
 
-from idnascan.models.precision import has_native_bf16
+from idnascan.models.precision import has_native_bf16, heavy_modules
 from idnascan.nets.network import Batch, Network
 from idnascan.training.objectives import Objective, label_loss
 from idnascan.training.sampler import Labels, Sampler
@@ -31,9 +31,11 @@ class Trainer:
         self.uses_bf16 = has_native_bf16(device) and (self.on_gpu or is_wide)
         self.parameters = list(network.parameters())
         self.averaged_parameters = list(self.averaged.parameters())
+        # A rare motif's filter gets too little gradient to hold out against decay.
+        decays = {p: p.ndim > 1 and ".stem." not in name for name, p in network.named_parameters()}
         groups = [
-            {"params": [p for p in self.parameters if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in self.parameters if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in self.parameters if decays[p]], "weight_decay": settings.weight_decay},
+            {"params": [p for p in self.parameters if not decays[p]], "weight_decay": 0.0},
         ]
         rate = torch.tensor(settings.learning_rate, device=device)
         self.optimizer = torch.optim.AdamW(groups, lr=rate, betas=(0.9, 0.98), fused=True, capturable=self.on_gpu)
@@ -49,7 +51,8 @@ class Trainer:
             group["lr"].fill_(learning_rate)
         self._anchors.copy_(anchors)
         if self.on_gpu:
-            with torch.cuda.device(self.sampler.device):
+            # cuDNN's guess at a kernel for one long sequence is several times slower than the one it finds by trial.
+            with torch.cuda.device(self.sampler.device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
                 self._learn_on_gpu()
         else:
             self._learn()
@@ -58,6 +61,11 @@ class Trainer:
             with torch.no_grad():
                 torch._foreach_lerp_(self.averaged_parameters, self.parameters, average_share)  # type: ignore[arg-type]
         return self._loss
+
+    def round_weights(self) -> None:
+        """Keep only the bits that mixed precision has been using, so that bf16 and fp32 scans agree closely."""
+        for module in heavy_modules(self.averaged) if self.uses_bf16 else []:
+            module.bfloat16().float()
 
     def _learn_on_gpu(self) -> None:
         """A small model's step is hundreds of tiny kernels, so record them once and replay."""

@@ -21,6 +21,7 @@ from idnascan.errors import IdnascanError
 from idnascan.io.output import atomic_file, atomic_folder, check_outputs
 from idnascan.models.card import Card
 from idnascan.models.catalog import find_model
+from idnascan.models.memory import keep_freed_memory
 from idnascan.models.precision import choose_device
 from idnascan.models.weights import new_card, save_network
 from idnascan.nets.architecture import Architecture
@@ -30,6 +31,7 @@ from idnascan.training.checkpoint import Progress, open_work_folder
 from idnascan.training.folds import make_folds
 from idnascan.training.inputs import load_training_examples
 from idnascan.training.loop import Validator, fit
+from idnascan.training.motif_seeds import seed_motifs
 from idnascan.training.objectives import label_loss, masked_kmer_loss
 from idnascan.training.plan import PAPER_WINDOW, plan_training
 from idnascan.training.sampler import Sampler
@@ -72,6 +74,7 @@ def train_model(
         raise IdnascanError(f"{output} is a file, but a model is a folder. Choose another name.")
     device = choose_device(options.device)
     torch.set_num_threads(thread_count())
+    keep_freed_memory()
     examples = load_training_examples(data, negatives, options)
     job = _prepare(examples, output, options, device)
     try:
@@ -123,9 +126,10 @@ def _prepare(examples: Examples, output: Path, options: TrainingOptions, device:
 def _fit_network(job: _Job, examples: Examples, name: str, keep_epochs: bool = False) -> tuple[Network, Progress]:
     torch.manual_seed(job.settings.seed)
     network = Network(job.shape)
+    seed_motifs(network)
     if job.start:
         transfer_weights(job.start, network)
-    training, validation = examples.split(TRAIN), _sample_of(examples, VALIDATION)
+    training, validation = examples.split(TRAIN), _sample_of(job, examples, VALIDATION)
     if not len(training.sites):
         raise IdnascanError(f"No training sites are left in {name}. Use more --folds or more data.")
     size = sum(parameter.numel() for parameter in network.parameters())
@@ -135,13 +139,14 @@ def _fit_network(job: _Job, examples: Examples, name: str, keep_epochs: bool = F
     after_epoch = partial(_save_epoch, job) if keep_epochs else None
     progress = fit(trainer, _validator(job, validation), job.folder / f"{name}.safetensors", after_epoch)
     if not job.options.pretrain:
-        assessment.centre_scores(trainer.averaged, job.card, _sample_of(examples, TRAIN))
+        trainer.round_weights()
+        assessment.centre_scores(trainer.averaged, job.card, _sample_of(job, examples, TRAIN))
     return trainer.averaged, progress
 
 
-def _sample_of(examples: Examples, part: int) -> Examples:
+def _sample_of(job: _Job, examples: Examples, part: int) -> Examples:
     """As many sites as can be scored in a small share of an epoch's time."""
-    limit = min(MAX_VALIDATION_SITES, max(len(examples.sites) // 4, 2000))
+    limit = min(MAX_VALIDATION_SITES, max(min(len(examples.sites), job.settings.epoch_sites) // 4, 2000))
     return assessment.thin(examples.split(part), limit)
 
 
@@ -191,7 +196,7 @@ def _complete_card(
     if job.options.pretrain:
         return replace(job.card, recipe=recipe)
     has_validation = (examples.sites.splits == VALIDATION).any()
-    judged = _sample_of(examples, VALIDATION if has_validation else TRAIN)
+    judged = _sample_of(job, examples, VALIDATION if has_validation else TRAIN)
     scores = assessment.score_copy(network, job.card, judged)
     assessment.refuse_collapse(judged, scores)
     tasks = []

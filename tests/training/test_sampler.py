@@ -11,7 +11,7 @@ from idnascan.training.folds import make_folds
 from idnascan.training.sampler import Sampler
 from idnascan.training.settings import Settings
 
-CONTEXT = Architecture(window=21, context_width=8, context_stride=16, context_dilations=(1, 2))
+CONTEXT = Architecture(window=21, context_width=8, context_stride=16, context_stem=8, context_dilations=(1, 2))
 WINDOW = Architecture(window=21)
 
 

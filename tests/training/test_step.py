@@ -1,0 +1,62 @@
+import copy
+
+import pytest
+import torch
+from toy_models import toy_network
+
+from idnascan.datasets.load import load_examples
+from idnascan.nets.architecture import Architecture
+from idnascan.nets.network import Network
+from idnascan.sequence import encode, reverse_complement
+from idnascan.training.motif_seeds import seed_motifs
+from idnascan.training.objectives import label_loss
+from idnascan.training.sampler import Sampler
+from idnascan.training.settings import Settings
+from idnascan.training.step import Trainer
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
+]
+
+
+def trainer_for(example_data, network, device="cpu", **settings):
+    settings = Settings(1, 32, 1e-3, **settings)
+    sampler = Sampler(load_examples([example_data / "windows.tsv"]), network.shape, settings, torch.device(device))
+    return Trainer(network, sampler, settings)
+
+
+def test_fgm_adds_the_gradient_found_up_the_slope_and_restores_the_embeddings(example_data):
+    trainer = trainer_for(example_data, toy_network(), fgm_epsilon=0.1)
+    plain, drawn = copy.deepcopy(trainer.network), trainer.sampler.draw(torch.arange(32))
+    loss = label_loss(plain, *drawn, trainer.settings)
+    loss.backward()
+    for table in plain.token_embeddings():
+        table.data += 0.1 * table.grad / table.grad.norm()
+    harder = label_loss(plain, *drawn, trainer.settings)
+    harder.backward()
+    assert harder > loss
+    torch.nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
+
+    before = copy.deepcopy(trainer.network.state_dict())
+    trainer.step(torch.arange(32), learning_rate=0.0)
+    torch.testing.assert_close(trainer.network.state_dict(), before, atol=0, rtol=0)
+    torch.testing.assert_close([p.grad for p in trainer.network.parameters()], [p.grad for p in plain.parameters()])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("flood", "direction"), [(0.0, -1), (5.0, 1)])
+def test_the_loss_falls_unless_it_is_under_the_flood_level(example_data, device, flood, direction):
+    trainer = trainer_for(example_data, toy_network(), device, flood=flood)
+    losses = [trainer.step(torch.arange(32), 1e-3).item() for _ in range(12)]
+    assert direction * (losses[-1] - losses[4]) > 0.01
+
+
+def test_a_seeded_filter_finds_ctcf_on_its_own_strand():
+    network = Network(Architecture(context_width=8))
+    seed_motifs(network)
+    site = encode("GCCACCAGGGGGCGC")
+    for filter_index, codes in enumerate((site, reverse_complement(site))):
+        one_hot = torch.nn.functional.pad(torch.eye(4)[codes.tolist()], (0, 0, 0, 1)).flatten()
+        responses = network.members[0].context.stem(one_hot)[:2]
+        assert responses[filter_index] > 0 > responses[1 - filter_index]
