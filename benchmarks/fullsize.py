@@ -106,7 +106,7 @@ def _score_on_gpu(bench: Bench, network: Network, card: Card) -> None:
 
 
 def _score_on_cpu(bench: Bench, network: Network, card: Card) -> None:
-    windows = cpg_windows(max(32 * thread_count(), SAMPLE_SIZES["cpu"]), card.window)
+    windows = cpg_windows(max(8 * thread_count(), SAMPLE_SIZES["cpu"]), card.window)
     works = {
         "transformers in bf16": stock_scorer(network, windows, "bf16"),
         "the published recipe": partial(PublishedRecipe(network).scores, [decode(row) for row in windows]),

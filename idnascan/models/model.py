@@ -27,7 +27,7 @@ from idnascan.sites import Sites
 
 Floats = NDArray[np.float32]
 # On a CPU a piece should stay in the cache; on a GPU it should dwarf the cost of launching its kernels.
-VALUES_PER_PIECE = {"cpu": 2**23, "cuda": 2**28}
+VALUES_PER_PIECE = {"cpu": 2**22, "cuda": 2**29}
 BASES_PER_PIECE = {"cpu": 2**18, "cuda": 2**24}
 
 logger = logging.getLogger(__name__)

@@ -59,4 +59,7 @@ def place(network: Network, device: torch.device, precision: str) -> Network:
     network.eval().requires_grad_(False).to(device)
     for module in heavy_modules(network):
         module.to(DTYPES[precision], memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for module in network.modules():
+        if isinstance(module, Context) and precision != "fp32":
+            module.stem.half()  # Scores are most sensitive to this layer: in bf16 it alone moves some by over 0.01.
     return network

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from idnascan.nets.architecture import Architecture
+from idnascan.nets.stem import pool_by_look_up
 
 STEM_ROWS = {"cpu": 2**13, "cuda": 2**22}  # On a CPU the responses must stay in the cache.
 
@@ -53,6 +54,13 @@ class Context(nn.Module):
 
         Each filter gives its mean response, which measures composition, and its best, which one motif can set.
         """
+        if self.training:
+            return self.widen(self._pool_by_product(codes))
+        looks_up = not (codes.is_cuda or torch.is_grad_enabled())
+        pooled = pool_by_look_up(self.stem, codes, self.stride) if looks_up else self._pool_by_product(codes)
+        return self.widen(pooled.float()).to(next(self.blocks.parameters()).dtype)
+
+    def _pool_by_product(self, codes: Tensor) -> Tensor:
         bins = (len(codes) - self.k + 1) // self.stride
         one_hot = (codes[:, None] == torch.arange(4, dtype=codes.dtype, device=codes.device)).to(self.stem.weight.dtype)
         kmers = one_hot.flatten().unfold(0, 4 * self.k, 4)[: bins * self.stride]
@@ -62,7 +70,7 @@ class Context(nn.Module):
             # amax is the faster forward, but its backward costs several more passes.
             best = responses.max(1).values if self.training else responses.amax(1)
             pooled.append(torch.cat((responses.mean(1), best), 1))
-        return self.widen(torch.cat(pooled))
+        return torch.cat(pooled)
 
     def read(self, states: Tensor, positions: Tensor) -> Tensor:
         """The blocks' output at each site. Blending the two nearest bins keeps scores from stepping at bin edges."""

@@ -12,7 +12,6 @@ from idnascan.nets.tower import Tower
 
 Linear = nn.Linear | Fp8Linear
 HOPPER = 9
-OWN_PRODUCTS = {"project": {1}, "expand": {1, 2}, "add": {1}}
 
 
 class FusedTower(nn.Module):
@@ -27,6 +26,7 @@ class FusedTower(nn.Module):
         sizes = (*self.last.query_key_value.weight.shape, self.last.expand.out_features)
         is_hopper = torch.cuda.get_device_capability(tower.tokens.device)[0] == HOPPER
         self.multiplies = is_hopper and all(size % 256 == 0 for size in sizes)
+        """Whether our product kernel fits. It beats cuBLAS in fp8, but in 16 bits only where it saves a GELU pass."""
 
     def forward(self, windows: Tensor) -> Tensor:
         tower, ids = self.tower, self.tower.ids(windows)
@@ -39,31 +39,29 @@ class FusedTower(nn.Module):
                 narrow = self._add(states, self._expand(narrow, layer.expand), layer.shrink, layer.output_norm)
         return tower.pooler(self.last.first_token(states.unflatten(0, ids.shape)))
 
-    def _own(self, job: str) -> bool:
-        return self.multiplies and self.dtype.itemsize in OWN_PRODUCTS[job]
-
     def _project(self, inputs: Tensor, linear: Linear) -> Tensor:
-        if self._own("project"):
+        if self.multiplies and isinstance(linear, Fp8Linear):
             output = linear.bias.new_empty((len(inputs), len(linear.weight)))
-            return kernels.multiply(inputs, linear.weight, output, getattr(linear, "scale", None), linear.bias)
+            return kernels.multiply(inputs, linear.weight, output, linear.scale, linear.bias)
         return linear(inputs)
 
     def _expand(self, inputs: Tensor, linear: Linear) -> Tensor:
-        if self._own("expand"):
+        scale = linear.scale if isinstance(linear, Fp8Linear) else None
+        if self.multiplies:
             output = inputs.new_empty((len(inputs), len(linear.weight)))
-            return kernels.multiply(inputs, linear.weight, output, getattr(linear, "scale", None), linear.bias, True)
-        if isinstance(linear, Fp8Linear):
-            return linear(inputs)
-        return torch._addmm_activation(linear.bias, inputs, linear.weight.T, use_gelu=True)
+            return kernels.multiply(inputs, linear.weight, output, scale, linear.bias, gelu=True)
+        if scale is None:
+            return torch._addmm_activation(linear.bias, inputs, linear.weight.T, use_gelu=True)
+        return linear(inputs)
 
     def _add(self, states: Tensor, inputs: Tensor, linear: Linear, norm: nn.LayerNorm) -> Tensor:
         """Turn `states` into `norm(states + linear(inputs))`, and return that as the next product reads it."""
-        shifts = linear.bias
-        if self._own("add"):
-            kernels.multiply(inputs, linear.weight, states, getattr(linear, "scale", None), None)
-        elif isinstance(linear, Fp8Linear):
-            states += linear(inputs)
-            shifts = torch.zeros_like(shifts)
-        else:
+        bias = linear.bias
+        if not isinstance(linear, Fp8Linear):
             states.addmm_(inputs, linear.weight.T)
-        return kernels.normalise(states, shifts, norm, self.dtype)[1]
+        elif self.multiplies:
+            kernels.multiply(inputs, linear.weight, states, linear.scale, None)
+        else:
+            states += linear(inputs)
+            bias = torch.zeros_like(bias)
+        return kernels.normalise(states, bias, norm, self.dtype)[1]

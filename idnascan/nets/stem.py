@@ -7,7 +7,7 @@ from torch.nn import functional
 WORD = 4
 """Bases in one look-up. The table then stays in the cache."""
 LETTERS = 5
-ROWS = 2**14
+ROWS = 2**13
 _SAME_SIZE_INTEGER = {2: torch.int16, 4: torch.int32}
 
 
