@@ -22,7 +22,7 @@ from idnascan.sites import SiteRule, has_whole_window
 
 STOCK_CHUNK = 2**17
 STOCK_BATCH = 256
-"""Bases and windows at a time: the fastest for the stock modules."""
+"""Bases and windows at a time. The stock modules are no faster with other sizes, within a tenth."""
 
 
 def run(bench: Bench) -> None:

@@ -42,7 +42,7 @@ FULL_SIZE = Architecture(
     classifier_width=20, dropout=0.1, classifier_dropout=0.5,
 )  # fmt: skip
 STOCK_BATCH = {"cpu": 16, "cuda": 1024}
-"""The fastest for transformers."""
+"""Batches at which transformers runs near its best."""
 ROUNDS = 3
 
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from idnascan.nets.architecture import Architecture
+from idnascan.nets.dropout import Dropout
 from idnascan.nets.stem import pool_by_look_up
 
 STEM_ROWS = {"cpu": 2**13, "cuda": 2**22}  # On a CPU the responses must stay in the cache.
@@ -19,7 +20,7 @@ class ResidualBlock(nn.Module):
         # Two-dimensional, since only Conv2d has kernels for channels stored last.
         self.convolution = nn.Conv2d(width, width, (1, 3), dilation=(1, dilation), padding=(0, dilation - self.trim))
         self.mix = nn.Linear(width, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, states: Tensor) -> Tensor:
         with torch.autocast(states.device.type, enabled=False):  # It would widen the result only to narrow it again.
@@ -95,7 +96,7 @@ class WindowConvolution(nn.Module):
         )
         self.bases = nn.Parameter(torch.randn(4, shape.width))
         self.squeeze = nn.Linear(shape.width, self.SQUEEZED)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
         self.output = nn.Linear(shape.window * self.SQUEEZED, shape.width)
 
     def forward(self, windows: Tensor, tasks: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from idnascan.nets.architecture import Architecture
+from idnascan.nets.dropout import Dropout
 
 NORM_EPSILON = 1e-12
 
@@ -28,12 +29,16 @@ class EncoderLayer(nn.Module):
         self.expand = GeluLinear(shape.width, shape.feed_forward)
         self.shrink = nn.Linear(shape.feed_forward, shape.width)
         self.output_norm = nn.LayerNorm(shape.width, eps=NORM_EPSILON)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
 
     def forward(self, states: Tensor) -> Tensor:
         """[n, tokens, width] to the same shape."""
         dropout = self.dropout.p if self.training else 0.0
-        attended = functional.scaled_dot_product_attention(*self.project(states), dropout_p=dropout)
+        query, key, value = self.project(states)
+        if dropout and not states.is_cuda:  # torch would take the same steps, but in fp32 and with its slow dropout.
+            attended = self.dropout(self._weigh(query, key)) @ value
+        else:
+            attended = functional.scaled_dot_product_attention(query, key, value, dropout_p=dropout)
         return self.finish(states, attended.transpose(1, 2).flatten(2))
 
     def first_token(self, states: Tensor) -> Tensor:
@@ -53,7 +58,7 @@ class EncoderLayer(nn.Module):
     def attention_weights(self, states: Tensor) -> Tensor:
         """[n, heads, querying token, token attended to]."""
         query, key, _ = self.project(states)
-        return (query @ key.transpose(-1, -2) * self.head_size**-0.5).softmax(-1)
+        return self._weigh(query, key)
 
     def project(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, each [n, heads, tokens, head size]."""
@@ -65,3 +70,6 @@ class EncoderLayer(nn.Module):
         """Everything after the attention's weighted sum."""
         states = self.attention_norm(states + self.dropout(self.attention_output(attended)))
         return self.output_norm(states + self.dropout(self.shrink(self.expand(states))))
+
+    def _weigh(self, query: Tensor, key: Tensor) -> Tensor:
+        return (query * self.head_size**-0.5 @ key.transpose(-1, -2)).softmax(-1)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from idnascan.nets.architecture import Architecture
+from idnascan.nets.dropout import Dropout
 from idnascan.nets.encoder import NORM_EPSILON, EncoderLayer
 from idnascan.nets.tokens import CLS, token_ids, vocabulary_size
 
@@ -23,7 +24,7 @@ class Tower(nn.Module):
         self.tokens = nn.Parameter(0.1 * torch.randn(vocabulary_size(k), shape.width))
         self.positions = nn.Parameter(0.1 * torch.randn(shape.window * shape.repeats - k + 3, shape.width))
         self.norm = nn.LayerNorm(shape.width, eps=NORM_EPSILON)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
         self.layers = nn.ModuleList(EncoderLayer(shape) for _ in range(shape.layers))
         has_pooler = shape.kind != "itlm"
         self.pooler = nn.Sequential(nn.Linear(shape.width, shape.width), nn.Tanh()) if has_pooler else nn.Identity()
