@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Bench, Timing
-from idnascan.explain.mutagenesis import mutate_sites, score_substitutions
+from idnascan.explain.mutagenesis import mutate_sites
 from idnascan.explain.selection import Selection
-from idnascan.io.meme import MemeMotif, write_meme
+from idnascan.io.meme import MemeMotif, read_meme, write_meme
 from idnascan.io.output import text_output
 from idnascan.models.catalog import DEFAULT_MODEL, WINDOW_MODEL
 from idnascan.models.model import load_model
+from idnascan.sites import Sites
 
 KNOWN_MOTIFS = 2000
 """About as many as JASPAR holds."""
@@ -42,16 +43,16 @@ def known_motifs(bench: Bench) -> Path:
 
 
 def time_mutagenesis(bench: Bench, genome: Path, name: str, sites: int, edits_a_call: int, baseline: str) -> None:
-    """In this process. The baseline scores a sample of the edits as whole sequences, and is scaled up to them all."""
+    """In this process. The baseline scores some whole copies of a site, and is scaled up to all the edits."""
     model = load_model(name, "cpu", "fp32")
     targets = Selection(genome=genome, regions=["chr1:10000-90000"], max_sites=sites).targets(model.card)
     edits = 3 * sum(len(result.offsets) for result in mutate_sites(model, targets))  # Also warms up.
     timing = bench.call(lambda: list(mutate_sites(model, targets)))
 
-    site, offsets = targets.select(slice(1)), np.full(edits_a_call, 5)
-    bases = np.zeros((1, edits_a_call, 1), dtype=np.uint8)
+    (row,), (place,) = targets.select(slice(1)).stretches(model.card)
+    copies = Sites(np.arange(edits_a_call) * len(row) + place, np.zeros(edits_a_call, dtype=bool))
     calls = range(BASELINE_EDITS // edits_a_call)
-    sample = bench.call(lambda: [score_substitutions(model, site, offsets, bases) for _ in calls])
+    sample = bench.call(lambda: [model.predict_sites(np.tile(row, edits_a_call), copies) for _ in calls])
     scaled = Timing(sample.wall * edits / BASELINE_EDITS, sample.cpu * edits / BASELINE_EDITS, sample.peak_mb)
     note = f"baseline: {baseline}, scaled from {BASELINE_EDITS}"
     bench.report(f"mutagenesis in Python, {edits:,} substitutions, {name}", timing, scaled, "2x", note)
@@ -72,11 +73,18 @@ def run(bench: Bench) -> None:
         explain(part, f"{few:,} site(s)", small, *model, "--max-sites", few, note=note)
         if not bench.quick:
             explain(part, f"{sites:,} sites", large, *model, "--max-sites", sites)
-    database = ["--database", known_motifs(bench), "--model", WINDOW_MODEL]
-    explain("motifs", f"matched to {KNOWN_MOTIFS:,} known", small, *database, note="a first run also compiles TOMTOM")
+    # The words that a bundled model proposes need not include the planted one, and then nothing would be matched.
+    trained = bench.folder / "planted-model"
+    if not trained.exists():
+        bench.command("train", small, "-o", trained, "--arch", "cnn", "--width", 16, "--layers", 2, "--epochs", 10)
+    timing = bench.command(
+        "explain", "motifs", small, "--model", trained, "--database", known_motifs(bench), "-o", output
+    )
+    work = f"explain motifs, {len(read_meme(output / 'motifs.meme'))} found and matched to {KNOWN_MOTIFS:,} known"
+    bench.report(work, timing, note="a first run also compiles TOMTOM")
 
     region = ["--genome", genome, "--region", "chr1:10000-990000"]
-    for sites in (1,) if bench.quick else (1, 10):
+    for sites in (1,) if bench.quick else (1, 4):
         explain(
             "mutagenesis", f"{sites} site(s) with the whole context, {DEFAULT_MODEL}", *region, "--max-sites", sites
         )

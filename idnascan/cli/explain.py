@@ -37,7 +37,7 @@ def attention(run: Run, before: str | None, layer: int | None) -> None:
 
 
 @explain.command()
-@analysis("mutagenesis.tsv", max_sites=None, max_sites_note="  [default: 100; 10 across a context]", precision="fp32")
+@analysis("mutagenesis.tsv", max_sites=None, max_sites_note="  [default: 100; 4 across a context]", precision="fp32")
 @click.option(
     "--span", type=click.IntRange(min=1), help="Bases on each side of a site.  [default: all that the model reads]"
 )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DRAWN_SITES = 4
-WINDOW_SITES, CONTEXT_SITES = 100, 10
+WINDOW_SITES, CONTEXT_SITES = 100, DRAWN_SITES
 """Sites that mutagenesis takes by default. One site's context has a hundred times its window's substitutions."""
 
 

@@ -1,5 +1,6 @@
 """In-silico mutagenesis: how each substitution near a site changes its score."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TextIO
@@ -87,6 +88,12 @@ def score_substitutions(
     model: "Model", targets: Targets, offsets: NDArray[np.int64], bases: Codes
 ) -> NDArray[np.float32]:
     """The score with each of `bases`, [sites, offsets, choices], put in alone. Both are on the site's strand."""
+    if model.card.has_context:
+        from idnascan.nets.context_sharing import sharing_context
+
+        model = copy.copy(model)
+        model.network = sharing_context(model.network)
+        model.batch_bases *= 4  # Cells are shared only within a piece.
     sites, columns, _ = (index.ravel() for index in np.indices(bases.shape))
     scores = np.empty(bases.size, dtype=np.float32)
     step = max(BATCH_BASES // stretch_length(model.card), 1)

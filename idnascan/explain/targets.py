@@ -75,7 +75,9 @@ class Targets:
         """Without windows that overlap or repeat another, which a test would count as independent evidence."""
         targets = self
         if self.from_genome:
-            targets = targets.select(np.diff(targets.sites.positions // width, prepend=-1) > 0)
+            # One site of each block, at random: the first would have no other site just upstream.
+            _, firsts, counts = np.unique(self.sites.positions // width, return_index=True, return_counts=True)
+            targets = targets.select(firsts + np.random.default_rng(0).integers(counts))
             targets = targets.select(np.diff(targets.sites.positions, prepend=-width) >= width)
         return targets.select(np.sort(np.unique(row_keys(targets.windows(width)), return_index=True)[1]))
 

@@ -2,6 +2,7 @@
 
 A substitution changes two pooled bins, since the stem is no wider than one. At each block, only a few places both
 depend on those bins and feed the site, so only they are computed again. The result is that of a full pass.
+Unlike `context_sharing`, which takes any edits, this runs the towers once and not for each substitution.
 """
 
 import copy

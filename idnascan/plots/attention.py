@@ -37,6 +37,8 @@ def plot_attention(results: Sequence[Attention], targets: Targets, card: Card) -
     profiles = bottom.subplots(len(results), sharex=True, sharey=True, squeeze=False)[:, 0]
     for result, axes in zip(results, profiles, strict=True):
         _draw_importance(axes, result, card, {k: PALETTE[index] for index, k in enumerate(scales)})
+    highest = 1.05 * max(weights.mean(axis=0).max() for result in results for weights in result.importance.values())
+    profiles[-1].set_ylim(-0.12 * highest if len(targets) == 1 else 0, highest)  # Room for one site's letters.
     profiles[-1].set_xlabel(OFFSET_LABEL, labelpad=4)
     subject = shorten(targets.name(0)) if len(targets) == 1 else f"mean of {len(targets):,} sites"
     figure.suptitle(f"Attention: {subject}")
@@ -61,7 +63,6 @@ def _draw_importance(axes: Axes, result: Attention, card: Card, colours: dict[in
     axes.axhline(1 / card.window, color=GREY, linewidth=0.6, linestyle=":", label="even")
     shade_site(axes, card.task.rule.width)
     axes.set(xlim=(result.offsets[0] - 0.5, result.offsets[-1] + 0.5), ylabel="Importance")
-    axes.update_datalim([(0, 0)])
     axes.set_title(shorten(result.model_name))
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3, borderaxespad=0)
     if len(result.windows) == 1:
