@@ -94,6 +94,8 @@ def _check_int8(deep: list[Tower], device: torch.device) -> None:
     _require_towers(deep, "int8")
     if not torch.cpu._is_vnni_supported():
         logger.warning("This CPU lacks AVX-512 VNNI, so int8 may be much slower than the default precision.")
+    elif torch.cpu._is_amx_tile_supported():
+        logger.warning("This CPU has AMX, with which --precision bf16 is likely to be faster than int8.")
 
 
 def _check_fp8(deep: list[Tower], device: torch.device) -> None:
