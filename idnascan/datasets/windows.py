@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from idnascan.datasets.examples import TRAIN, VALIDATION, Examples, SiteTable
+from idnascan.datasets.examples import TEST, TRAIN, VALIDATION, Examples, SiteTable
 from idnascan.datasets.sources import WindowFile
 from idnascan.errors import IdnascanError
 from idnascan.io.sequences import Sequences, read_sequences
@@ -66,7 +66,7 @@ def read_windows(files: Sequence[WindowFile], name: str, seed: int = 0) -> Examp
         extra_targets=np.zeros((count, 0), dtype=np.float16),
     )
     task = _describe(name, rule, "RNA" if parts[0].is_rna else "DNA", levels)
-    sources = [f"{name}: {', '.join(file.path.name for file in files)}"]
+    sources = [f"{name}: {', '.join(file.path.name for file in files if file.part != TEST)}"]
     return Examples(rows.ravel(), sites, [task], window, window // 2, from_genome=False, sources=sources)
 
 

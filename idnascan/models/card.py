@@ -26,6 +26,8 @@ class Task:
     description: str = ""
     scan_refusal: str = ""
     """Why this task must not scan a genome; empty if it may."""
+    scan_rule: str = ""
+    """The sites that a scan takes unless told otherwise, where fewer than `site_rule` allows are worth scanning."""
     metrics: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

@@ -21,7 +21,10 @@ def list_models(cards: dict[str, Card]) -> list[str]:
     rows = [["Name", "Predicts", "Sites", "Reads", "Score", "Scans"]]
     for name, card in cards.items():
         task = card.task
-        predicts, scans = f"{task.modification} in {task.molecule}", "no" if task.scan_refusal else "yes"
+        predicts, scans = (
+            f"{task.modification} in {task.molecule}",
+            "no" if task.scan_refusal else task.scan_rule or task.site_rule,
+        )
         rows.append([name, predicts, task.site_rule, f"{2 * card.flank + 1:,} bases", task.score, scans])
     return _align(rows)
 
@@ -37,6 +40,7 @@ def describe_model(card: Card) -> list[str]:
         "Reads": [f"a window of {card.window} bases{context}"],
         "ChIP-seq": [f"{mark['name']}, as {mark['kind']}" for mark in card.marks] or ["not an input"],
         "Network": [_describe_network(card.architecture)],
+        "Scans": [f"{task.scan_rule} sites, unless --sites names others" if task.scan_rule else ""],
         "Cannot scan": ["It is only pretrained." if card.pretrained_only else task.scan_refusal],
         "Trained on": card.training_data,
         "Notes": task.notes,

@@ -35,12 +35,12 @@ def test_cuda_agrees_with_fp32_on_the_cpu(cli, genome, tmp_path, fields):
     assert_same_track(scan(cli, genome, model, "--device", "cuda", "--precision", "fp32"), expected, 2.01e-4)
 
 
-@pytest.mark.parametrize("model", ["human-cpg", "human-cpg-71"])
-def test_bundled_models_default_to_fp16_and_stay_close_to_fp32(cli, example_data, tmp_path, model):
+@pytest.mark.parametrize(("model", "precision"), [("human-cpg", "fp16"), ("human-cpg-71", "fp32")])
+def test_bundled_models_default_to_fp16_unless_they_are_only_look_ups(cli, example_data, tmp_path, model, precision):
     genome, track = example_data / "genome.fa", tmp_path / "track.bedGraph"
     scan(cli, genome, model, "-o", track)
     record = json.loads((tmp_path / "track.bedGraph.json").read_text())
-    assert (record["device"][:4], record["precision"]) == ("cuda", "fp16")
+    assert (record["device"][:4], record["precision"]) == ("cuda", precision)
     expected = scan(cli, genome, model, "--device", "cpu", "--precision", "fp32")
     assert_same_track(parse_bedgraph(track.read_text()), expected, 0.01)
 
