@@ -121,9 +121,9 @@ def phase_note(genome: Genome, model: Model, positions: NDArray) -> str:
     usual, *shifted = (score_cpgs(genome, model, "chr21", positions, phase) for phase in range(stride))
     moves = np.abs(np.array(shifted) - usual)
     return (
-        f"The context is pooled in bins of {stride} bases from the contig's start. Over all other phases, the H1 sites' "
-        f"scores move by {moves.mean():.4f} on average, {np.quantile(moves, 0.99):.3f} at the 99th percentile and "
-        f"{moves.max():.3f} at most."
+        f"The context is pooled in bins of {stride} bases from the contig's start. Over all other phases, the H1 "
+        f"sites' scores move by {moves.mean():.4f} on average, {np.quantile(moves, 0.99):.3f} at the 99th percentile "
+        f"and {moves.max():.3f} at most."
     )
 
 
