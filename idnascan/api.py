@@ -22,6 +22,7 @@ from idnascan.io.sequences import name_sequences, read_sequences
 from idnascan.io.tracks import Rows
 from idnascan.models.catalog import find_model
 from idnascan.scan.genome import scan_genome
+from idnascan.scan.rules import scanning_model
 from idnascan.scoring.score import score_sequences
 from idnascan.sites import SiteRule
 
@@ -52,11 +53,13 @@ def predict(
     *,
     bed: File | None = None,
     model: Model | File | None = None,
+    sites: str | None = None,
     both_strands: bool = True,
     chip: Mapping[str, File] | None = None,
 ) -> pd.DataFrame:
     """Score the model's sites in the regions and the BED file, or with neither in the whole genome.
 
+    `sites` is a site rule to scan in place of the model's.
     Returns one row a site, in genome order: chrom, start, end, strand, context, score.
     """
     with Genome(genome) as reference:
@@ -65,7 +68,7 @@ def predict(
         if loaded.card.task.score == "rank":
             _log.warning("Model %s learnt from balanced classes: it gives ranks, not levels.", loaded.card.task.name)
         marks = {name: Path(path) for name, path in (chip or {}).items()}
-        parts = list(scan_genome(reference, loaded, wanted, both_strands, marks))
+        parts = list(scan_genome(reference, scanning_model(loaded, sites), wanted, both_strands, marks))
     contexts, numbers = _categories(_joined([rows.contexts for rows in parts], "S1"))
     return _site_table(parts).assign(
         context=pd.Categorical.from_codes(numbers, contexts), score=_joined([rows.values for rows in parts], np.float32)

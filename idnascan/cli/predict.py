@@ -13,7 +13,7 @@ from idnascan.cli.options import (
     precision_option,
     threads_option,
 )
-from idnascan.cli.track_options import command_line, tracks_option
+from idnascan.cli.track_options import command_line, sites_option, tracks_option
 
 
 @click.command()
@@ -35,9 +35,7 @@ from idnascan.cli.track_options import command_line, tracks_option
     default="both",
     help="With both, a CpG's score is the mean of its two strands.",
 )
-@click.option(
-    "--sites", metavar="RULE", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.  [default: the model's]"
-)
+@sites_option
 @chip_option
 @device_option
 @precision_option

@@ -1,4 +1,4 @@
-"""What `predict` and `merge` share."""
+"""What `predict` shares with `merge` and `variants`."""
 
 import shlex
 import sys
@@ -16,6 +16,9 @@ tracks_option = click.option(
     multiple=True,
     callback=lambda ctx, param, paths: () if paths == (Path("-"),) else paths,
     help="A .bedGraph, .bedGraph.gz, .bw, .tsv or .tsv.gz; may be repeated.  [default: bedGraph on stdout]",
+)
+sites_option = click.option(
+    "--sites", metavar="RULE", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.  [default: the model's]"
 )
 
 

@@ -13,6 +13,7 @@ from idnascan.cli.options import (
     model_option,
     threads_option,
 )
+from idnascan.cli.track_options import sites_option
 from idnascan.variants import DEFAULT_DISTANCE
 
 
@@ -30,6 +31,7 @@ from idnascan.variants import DEFAULT_DISTANCE
     metavar="N",
     help="Count the sites within N bases of a variant, or within the model's reach if that is shorter.",
 )
+@sites_option
 @chip_option
 @device_option
 @click.option(
@@ -45,6 +47,7 @@ def variants(
     model: str | None,
     output: Path | None,
     distance: int,
+    sites: str | None,
     chip: dict[str, Path],
     device: str,
     precision: str,
@@ -58,5 +61,13 @@ def variants(
 
     source = Path("/dev/stdin") if str(vcf) == "-" else vcf
     annotate_variants(
-        source, genome, output, model=model, distance=distance, chip=chip, device=device, precision=precision
+        source,
+        genome,
+        output,
+        model=model,
+        sites=sites,
+        distance=distance,
+        chip=chip,
+        device=device,
+        precision=precision,
     )

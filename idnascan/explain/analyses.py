@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -15,6 +16,7 @@ from idnascan.io.meme import read_meme, write_meme
 from idnascan.models.card import Card
 from idnascan.models.catalog import find_model
 from idnascan.progress import progress_bar
+from idnascan.scan.rules import scanning_card
 
 if TYPE_CHECKING:
     from idnascan.models.model import Model
@@ -33,18 +35,22 @@ class ModelChoice:
     name: str | Path | None = None
     device: str = "auto"
     precision: str = "fp32"
+    on_genome: bool = False
 
     def resolve(self, selection: Selection) -> "ModelChoice":
-        return replace(self, name=self.name or selection.default_model())
+        return replace(self, name=self.name or selection.default_model(), on_genome=selection.genome is not None)
 
-    @property
+    @cached_property
     def card(self) -> Card:
-        return find_model(self.name)[1]
+        card = find_model(self.name)[1]
+        return scanning_card(card) if self.on_genome else card
 
     def load(self) -> "Model":
         from idnascan.models.model import load_model
 
-        return load_model(self.name, self.device, self.precision)
+        model = load_model(self.name, self.device, self.precision)
+        model.card = self.card
+        return model
 
 
 def explain_attention(

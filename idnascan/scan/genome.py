@@ -18,7 +18,7 @@ from idnascan.io.tracks import Rows
 from idnascan.models.card import Card
 from idnascan.scan.chunks import ChunkReader, ReadChunk
 from idnascan.scan.layout import choose_chunk_bases, plan_chunks
-from idnascan.scan.rules import check_may_scan, reads_both_strands
+from idnascan.scan.rules import check_may_scan, reads_both_strands, scanning_model
 from idnascan.scan.threads import map_ahead
 from idnascan.sequence import Codes
 
@@ -40,6 +40,7 @@ def scan_genome(
 
     `chip` names a file for each ChIP-seq mark of the model. `chunk_bases` changes speed and memory, never a score.
     """
+    model = scanning_model(model)
     reader = genome_reader(genome, model.card, both_strands, chip or {})
     chunks = read_chunks(reader, model, merge_regions(regions, genome), chunk_bases or default_chunk_bases(model))
     return (rows for chunk in chunks for rows in reader.rows(chunk, score_chunk(chunk, reader, model)))
@@ -48,6 +49,7 @@ def scan_genome(
 def scan_sequence(codes: Codes, model: Model, name: str = "sequence", both_strands: bool = True) -> Rows:
     """Score the sites of a sequence, taken as a whole contig."""
     check_may_scan(model.card)
+    model = scanning_model(model)
     both_strands = reads_both_strands(model.card, both_strands)
     reader = ChunkReader(lambda contig, start, end: codes[start:end], {name: len(codes)}, model.card, both_strands)
     for layout in plan_chunks([Region(name, 0, len(codes))], reader.lengths, model.card, max(len(codes), 1)):

@@ -27,9 +27,8 @@ from idnascan.scan.job import ScanJob, choose_regions, describe_job
 from idnascan.scan.journal import Journal, open_journal
 from idnascan.scan.outputs import check_track_outputs
 from idnascan.scan.record import file_checksum, write_record
-from idnascan.scan.rules import with_site_rule
+from idnascan.scan.rules import scanning_card
 from idnascan.scan.threads import map_ahead
-from idnascan.sites import SiteRule
 
 if TYPE_CHECKING:
     from idnascan.models.model import Model
@@ -47,9 +46,7 @@ class Counts(NamedTuple):
 
 def predict_tracks(job: ScanJob, command: str = "") -> dict[str, Any]:
     """Scan a genome into tracks. Returns the record that is written beside each, which quotes `command`."""
-    _, card = find_model(job.model)
-    if job.sites:
-        card = with_site_rule(card, SiteRule.parse(job.sites))
+    card = scanning_card(find_model(job.model)[1], job.sites)
     files = check_track_outputs(job.outputs, [job.genome, job.bed, *job.chip.values()])
     if job.resume and not files:
         raise IdnascanError("--resume needs an output file to carry on with. Add -o FILE.")

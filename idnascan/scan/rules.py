@@ -1,11 +1,18 @@
 """What a model may scan, and on which strands."""
 
+from __future__ import annotations
+
+import copy
 import logging
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from idnascan.errors import IdnascanError
 from idnascan.models.card import Card
 from idnascan.sites import IUPAC, SiteRule
+
+if TYPE_CHECKING:
+    from idnascan.models.model import Model
 
 _log = logging.getLogger(__name__)
 
@@ -24,9 +31,23 @@ def reads_both_strands(card: Card, wanted: bool) -> bool:
     return wanted and card.task.molecule == "DNA"
 
 
-def with_site_rule(card: Card, rule: SiteRule) -> Card:
-    """The card, set to scan other sites of the same base."""
-    trained, name = card.task.rule, card.task.name
+def scanning_model(model: Model, sites: str | None = None) -> Model:
+    """The same network under `scanning_card`."""
+    scanning = copy.copy(model)
+    scanning.card = scanning_card(model.card, sites)
+    return scanning
+
+
+def scanning_card(card: Card, sites: str | None = None) -> Card:
+    """The card with the site rule that a scan takes: `sites`, else its scan rule, else its own.
+
+    The result has no scan rule left, so passing it through again changes nothing.
+    """
+    if not (sites or card.task.scan_rule):
+        return card
+    rule, trained, name = SiteRule.parse(sites or card.task.scan_rule), card.task.rule, card.task.name
+    if not sites:
+        _log.info("%s", narrowing_note(card))
     if rule.motif[rule.offset] != trained.motif[trained.offset]:
         raise IdnascanError(
             f"--sites {rule} picks {rule.motif[rule.offset]} bases, but model {name} scores "
@@ -38,8 +59,17 @@ def with_site_rule(card: Card, rule: SiteRule) -> Card:
             name, trained, rule,
         )  # fmt: skip
     tasks = list(card.tasks)
-    tasks[card.task_index] = replace(card.task, site_rule=str(rule))
+    tasks[card.task_index] = replace(card.task, site_rule=str(rule), scan_rule="")
     return replace(card, tasks=tasks)
+
+
+def narrowing_note(card: Card) -> str:
+    """For a card with a scan rule."""
+    task = card.task
+    return (
+        f"Model {task.name} scans {task.scan_rule} sites only, not every {task.rule}. "
+        f"`idnascan predict --sites {task.rule}` takes them all."
+    )
 
 
 def _lies_within(rule: SiteRule, wider: SiteRule) -> bool:

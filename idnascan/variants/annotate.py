@@ -11,7 +11,7 @@ from idnascan.io.output import check_outputs
 from idnascan.io.vcf import Record, open_vcf
 from idnascan.models.catalog import find_model
 from idnascan.progress import progress_bar
-from idnascan.scan.rules import check_may_scan
+from idnascan.scan.rules import check_may_scan, scanning_card
 from idnascan.variants import DEFAULT_DISTANCE
 from idnascan.variants.edits import Edit, RecordChecker, Status
 from idnascan.variants.report import check_report_name, open_report
@@ -33,6 +33,7 @@ def annotate_variants(
     output: Path | None = None,
     *,
     model: str | Path | None = None,
+    sites: str | None = None,
     distance: int = DEFAULT_DISTANCE,
     chip: dict[str, Path] | None = None,
     device: str = "auto",
@@ -44,7 +45,7 @@ def annotate_variants(
     """
     check_report_name(output)
     check_outputs([output], [vcf, genome, *(chip or {}).values()])
-    _, card = find_model(model)
+    card = scanning_card(find_model(model)[1], sites)
     check_may_scan(card)
     with Genome(genome) as reference, open_vcf(vcf) as (header, records):
         scorer, checker = EffectScorer(reference, card, distance, chip), RecordChecker(vcf, reference)

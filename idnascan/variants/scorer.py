@@ -42,7 +42,7 @@ class _Placed(NamedTuple):
 
 
 class EffectScorer:
-    """Scores edits of one genome, on the sites within `distance` bases of each."""
+    """Scores edits of one genome, on the sites of `card` within `distance` bases of each."""
 
     def __init__(
         self, genome: Genome, card: Card, distance: int = DEFAULT_DISTANCE, chip: dict[str, Path] | None = None
@@ -65,6 +65,7 @@ class EffectScorer:
         from idnascan.nets.context_sharing import sharing_context
 
         sharing = copy.copy(model)
+        sharing.card = self._card
         sharing.network = sharing_context(model.network)
         # Cells are shared only within a piece, so one must hold a group's reference and up to two copies an edit.
         sharing.batch_bases = 4 * model.batch_bases

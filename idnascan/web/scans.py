@@ -18,7 +18,7 @@ from idnascan.models.card import CARD_FILE, Card, read_card
 from idnascan.models.catalog import DEFAULT_MODEL, WINDOW_MODEL, bundled_models, find_model
 from idnascan.models.model import Model, load_model
 from idnascan.scan.genome import scan_genome, scan_sequence
-from idnascan.scan.rules import check_may_scan, reads_both_strands
+from idnascan.scan.rules import check_may_scan, narrowing_note, reads_both_strands, scanning_model
 from idnascan.scoring.score import choose_model
 from idnascan.sequence import Codes
 
@@ -68,7 +68,7 @@ class Scanner:
         self.offers = _offers(models)
         self.genome = genome
         self._device, self._precision = device, precision
-        self._load = lru_cache(maxsize=8)(load_model)
+        self._load = lru_cache(maxsize=8)(lambda *choice: scanning_model(load_model(*choice)))
         self._scans: OrderedDict[str, Scan] = OrderedDict()
 
     def scan_text(self, text: str, source: str, choice: str, both_strands: bool) -> Scan:
@@ -81,7 +81,7 @@ class Scanner:
             )
         name = choice or str(choose_model(sequences)[0])
         model = self.model(name)
-        card, notes = model.card, []
+        card, notes = model.card, self._notes(name)
         if choice == AUTOMATIC and name == WINDOW_MODEL:
             notes.append(f"Scanned with {name}, as a sequence is too short for the context of {DEFAULT_MODEL}.")
         if card.has_context:
@@ -116,9 +116,12 @@ class Scanner:
         flank, stride = model.card.flank + 1, model.card.stride
         origin = max(start - flank, 0) // stride * stride
         codes = self.genome.fetch(contig, origin, end + flank)
-        return _finish(
-            name, model.card, both_strands, [Record(region, self.genome.lengths[contig], rows, codes, origin)], []
-        )
+        record = Record(region, self.genome.lengths[contig], rows, codes, origin)
+        return _finish(name, model.card, both_strands, [record], self._notes(name))
+
+    def _notes(self, name: str) -> list[str]:
+        card = self.offers[name].card
+        return [narrowing_note(card)] if card.task.scan_rule else []
 
     def keep(self, scan: Scan) -> str:
         """Store a scan, forgetting the oldest, and return its key."""

@@ -32,7 +32,7 @@ def model_list(offers: dict[str, Offer]) -> list[dict[str, str]]:
 
 def _model(name: str, offer: Offer) -> dict[str, str]:
     task = offer.card.task
-    facts = f"Scores {task.rule} sites from {2 * offer.card.flank + 1:,} bases, as a {task.score}."
+    facts = f"Scores {task.scan_rule or task.rule} sites from {2 * offer.card.flank + 1:,} bases, as a {task.score}."
     group = f"{task.modification} in {task.molecule}" if offer.is_bundled else "Your models"
     return {"name": name, "label": name, "group": group, "about": f"{task.description} {facts}".strip()}
 
