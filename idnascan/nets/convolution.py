@@ -67,9 +67,13 @@ class Context(nn.Module):
         kmers = one_hot.flatten().unfold(0, 4 * self.k, 4)[: bins * self.stride]
         pooled = []
         for part in kmers.split(STEM_ROWS[codes.device.type]):
-            responses = self.stem(part.contiguous()).relu_().unflatten(0, (-1, self.stride))
-            # amax is the faster forward, but its backward costs several more passes.
-            best = responses.max(1).values if self.training else responses.amax(1)
+            if torch.is_grad_enabled():
+                responses = self.stem(part.contiguous()).relu_().unflatten(0, (-1, self.stride))
+                best = responses.max(1).values
+            else:  # Fewer passes forward; but the fused ReLU has no backward, and amax a slow one.
+                responses = torch._addmm_activation(self.stem.bias, part.contiguous(), self.stem.weight.T)
+                responses = responses.unflatten(0, (-1, self.stride))
+                best = responses.amax(1)
             pooled.append(torch.cat((responses.mean(1), best), 1))
         return torch.cat(pooled)
 
