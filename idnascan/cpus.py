@@ -1,7 +1,8 @@
-"""How many threads this job may use."""
+"""How many threads, and how much memory, this job may use."""
 
 import math
 import os
+import resource
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,3 +27,19 @@ def thread_count() -> int:
 def limit_threads(threads: int | None) -> None:
     """Cap every numeric library. They read these variables on import, so call this first."""
     os.environ.update(dict.fromkeys((_CHOSEN, *_LIBRARY_VARIABLES), str(threads or thread_count())))
+
+
+def soft_limit(kind: int) -> float:
+    """The process's limit on a `resource.RLIMIT_*`; infinite if there is none."""
+    limit = resource.getrlimit(kind)[0]
+    return math.inf if limit == resource.RLIM_INFINITY else limit
+
+
+def memory_limit() -> float:
+    """In bytes, the tightest of the machine's memory, `ulimit -v`, container limit and scheduler grant."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), soft_limit(resource.RLIMIT_AS)]
+    with suppress(OSError, ValueError):  # No cgroup, or a limit of "max".
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
+        limits.append(megabytes * 2**20)
+    return min(limits)

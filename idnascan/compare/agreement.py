@@ -15,7 +15,7 @@ from idnascan.metrics import calibration, level_metrics
 def measure_agreement(pairs: Pairs) -> dict[str, Any]:
     """The metrics of `level_metrics`, the two mean levels and `calibration`; the same under `baseline`.
 
-    Where the pairs have classes, `by_island` and `by_gene` repeat all that for each class.
+    `by_island` and, with genes, `by_gene` repeat all that for each class.
     """
     with ThreadPoolExecutor(min(thread_count(), 2)) as pool:
 

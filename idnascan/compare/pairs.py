@@ -80,14 +80,19 @@ def match_sites(
 
 
 def bin_pairs(sites: Pairs, size: int) -> Pairs:
-    """The plain mean of the sites in each bin that has any. Bins are aligned to their contig's start."""
+    """The plain mean of the sites in each bin that has any, and their commonest class.
+
+    Bins are aligned to their contig's start.
+    """
 
     def binned() -> Iterator[tuple[str, _Columns]]:
         levels = {"predicted": sites.predicted, "measured": sites.measured, "baseline": sites.baseline}
+        classes = {"island_classes": sites.island_classes, "gene_classes": sites.gene_classes}
         for contig, rows in sites.contigs.items():
             bins = Bins(sites.starts[rows], size)
             means = {name: bins.means(column[rows]) for name, column in levels.items() if column is not None}
-            yield contig, {"starts": bins.starts, "site_counts": bins.counts, **means}
+            modes = {name: bins.modes(column[rows]) for name, column in classes.items() if column is not None}
+            yield contig, {"starts": bins.starts, "site_counts": bins.counts, **means, **modes}
 
     pairs = _stack(binned())
     assert pairs is not None
@@ -106,6 +111,12 @@ class Bins:
 
     def means(self, levels: NDArray[np.float32]) -> NDArray[np.float32]:
         return (np.bincount(self.owners, levels) / self.counts).round(_MEAN_DECIMALS).astype(np.float32)
+
+    def modes(self, classes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Of classes that tie, the first."""
+        kinds = int(classes.max()) + 1
+        votes = np.bincount(self.owners * kinds + classes, minlength=len(self.counts) * kinds)
+        return votes.reshape(-1, kinds).argmax(axis=1).astype(np.uint8)
 
 
 def _join(predicted: Levels, measured: ContigCalls) -> _Columns:

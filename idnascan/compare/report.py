@@ -88,17 +88,12 @@ def _counts_text(report: dict[str, Any]) -> str:
 
 
 def _agreement_rows(report: dict[str, Any]) -> Iterator[list[str]]:
-    sites = report["sites"]
-    classes = {**sites["by_island"], **sites.get("by_gene", {})}
-    groups = {
-        "Sites": sites,
-        **{f"  {name.replace('_', ' ')}": figures for name, figures in classes.items()},
-        f"Bins of {report['settings']['bin']:,} bp": report["bins"],
-    }
-    for title, model in groups.items():
-        yield [title, "model", f"{model['n']:,}", *_metric_cells(model)]
-        if model["baseline"] and model["n"]:
-            yield ["", "baseline", "", *_metric_cells(model["baseline"])]
+    for unit, whole in ("Sites", report["sites"]), (f"Bins of {report['settings']['bin']:,} bp", report["bins"]):
+        classes = {**whole["by_island"], **whole.get("by_gene", {})}
+        for title, model in [(unit, whole), *((f"  {name.replace('_', ' ')}", own) for name, own in classes.items())]:
+            yield [title, "model", f"{model['n']:,}", *_metric_cells(model)]
+            if model["baseline"] and model["n"]:
+                yield ["", "baseline", "", *_metric_cells(model["baseline"])]
 
 
 def _metric_cells(figures: dict[str, Any]) -> list[str]:

@@ -25,6 +25,8 @@ UNCOUNTED_READS = 10
 """The reads that a call counts as when its file has no coverage."""
 HALF_WEIGHT_READS = 5
 """A site with this many reads weighs half as much as the deepest can."""
+BYTES_PER_SITE = 60
+"""The memory that building a dataset takes at its peak."""
 
 
 class Evidence(NamedTuple):
@@ -74,7 +76,7 @@ def measured_evidence(
     counted = uncounted = NO_EVIDENCE
     files = []
     for path in paths:
-        calls = read_calls(path, genome, regions=regions, rule=rule, options=options)
+        calls = read_calls(path, genome, regions=regions, rule=rule, options=options, bytes_per_site=BYTES_PER_SITE)
         files.append({"file": path.name, "format": calls.format_name, "sites": len(calls), "dropped": calls.dropped})
         if calls.has_coverage:
             counted = pool(counted, _from_calls(calls, genome))

@@ -16,6 +16,8 @@ from numpy.typing import ArrayLike, NDArray
 from idnascan.errors import IdnascanError
 from idnascan.io.bigwig import is_bigwig, open_bigwig
 from idnascan.io.genome import Genome
+from idnascan.io.htslib import quiet_htslib
+from idnascan.io.strays import no_shared_contig
 from idnascan.io.text import open_bytes
 
 if TYPE_CHECKING:
@@ -185,9 +187,7 @@ def shared_contigs(path: Path, lengths: Mapping[str, int], genome: Genome) -> di
     """The file's name for each contig of the genome that its header lists. Another assembly is refused."""
     names = {contig: name for name in lengths if (contig := genome.names.match(name))}
     if not names:
-        name = next(iter(lengths), "")
-        raise IdnascanError(f"{path}: the genome has no contig {name!r}, nor any other of this file. "
-                            f"{genome.names.suggest(name)}")  # fmt: skip
+        raise no_shared_contig(path, next(iter(lengths), ""), genome)
     # The longest decides: chrM and small scaffolds differ between releases of one assembly.
     contig = max(names, key=genome.lengths.__getitem__)
     ours, theirs = genome.lengths[contig], lengths[names[contig]]
@@ -260,11 +260,8 @@ def _aligned_spans(reads: Iterable[Any]) -> NDArray:
 def _open_bam(path: Path) -> Iterator[Any]:
     import pysam
 
-    verbosity = pysam.set_verbosity(0)  # htslib would print a complaint for an index that is merely absent.
     try:
-        with pysam.AlignmentFile(str(path.absolute()), "rb") as file:
+        with quiet_htslib(), pysam.AlignmentFile(str(path.absolute()), "rb") as file:
             yield file
     except (OSError, ValueError) as error:
         raise IdnascanError(f"{path} cannot be read as aligned reads ({error}). Check it with samtools.") from error
-    finally:
-        pysam.set_verbosity(verbosity)

@@ -1,6 +1,5 @@
 """Genes from a GTF or GFF3 file, and the promoters and bodies that they define."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,9 +11,8 @@ from urllib.parse import unquote
 from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Region
+from idnascan.io.strays import report_strays
 from idnascan.io.text import open_text
-
-_log = logging.getLogger(__name__)
 
 PROMOTER_BASES = 1000
 """How far a promoter reaches upstream of the transcription start, as in the iDNA-ABF paper."""
@@ -92,17 +90,7 @@ def read_genes(path: Path, genome: Genome) -> Genes:
             beyond += 1
         else:
             genes.append(gene._replace(contig=contig))
-    if not genes and beyond:
-        raise IdnascanError(f"{path}: every gene lies past the end of its contig. Check the assembly.")
-    if not genes:
-        name = next(iter(unknown))
-        raise IdnascanError(f"{path}: the genome has no contig {name!r}, nor any other of this file. "
-                            f"{genome.names.suggest(name)}")  # fmt: skip
-    if unknown:
-        name = next(iter(unknown))
-        _log.info("%s: left out %d genes on contigs that the genome lacks, such as %s.", path, unknown.total(), name)
-    if beyond:
-        _log.warning("%s: left out %d genes that lie past the end of their contig. Check the assembly.", path, beyond)
+    report_strays(path, genome, "gene", unknown, len(genes) + beyond, beyond)
     return Genes(genes, genome.lengths)
 
 

@@ -1,6 +1,5 @@
 """Intervals with or without a value, from BED-like text or a bigWig, as arrays for each contig."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -15,10 +14,9 @@ from idnascan.errors import IdnascanError
 from idnascan.io.bigwig import bigwig_batches
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Region
+from idnascan.io.strays import report_strays
 from idnascan.io.tabix import fetch_blocks, find_index
 from idnascan.io.table import Table
-
-_log = logging.getLogger(__name__)
 
 
 class Spans(NamedTuple):
@@ -89,7 +87,7 @@ def _gather(
         wanted = (spans.starts < last) & (spans.ends > first) & (spans.starts < spans.ends) & ~np.isnan(spans.values)
         if wanted.any():
             pieces[contig].append(spans if wanted.all() else spans.select(wanted))
-    _report_strays(path, genome, unknown, known, beyond)
+    report_strays(path, genome, "row", unknown, known, beyond)
     return {
         contig: _joined(pieces.pop(contig), length) for contig, length in genome.lengths.items() if contig in pieces
     }
@@ -127,19 +125,6 @@ def _check_rows(path: Path, rows: pl.DataFrame) -> None:
             fault = "the value is infinite. Mend or remove that row"
         place = f"line {row['line']}" if row["line"] else f"at {row['c1']} {row['c2']}"
         raise IdnascanError(f"{path}, {place}: {fault}.")
-
-
-def _report_strays(path: Path, genome: Genome, unknown: Counter[str], known: int, beyond: int) -> None:
-    if unknown:
-        name = next(iter(unknown))
-        if not known:
-            raise IdnascanError(f"{path}: the genome has no contig {name!r}, nor any other of this file. "
-                                f"{genome.names.suggest(name)}")  # fmt: skip
-        _log.info("%s: left out %d rows on contigs that the genome lacks, such as %s.", path, unknown.total(), name)
-    if beyond and beyond == known:
-        raise IdnascanError(f"{path}: every row lies past the end of its contig. Check the assembly.")
-    if beyond:
-        _log.warning("%s: left out %d rows that lie past the end of their contig. Check the assembly.", path, beyond)
 
 
 def _joined(pieces: list[Spans], length: int) -> Spans:

@@ -1,3 +1,4 @@
+import gzip
 import random
 
 import pytest
@@ -16,6 +17,7 @@ from calls.writers import (
 
 from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
+from idnascan.io.regions import Region
 
 
 @pytest.fixture(scope="module")
@@ -156,12 +158,35 @@ def test_depths_are_not_taken_for_percents(calls, read):
         read([(call.contig, call.position, call.position + 1, call.n) for call in covered(calls)])
 
 
-def test_an_implausible_mean_is_a_warning(calls, read, caplog, monkeypatch):
+def test_a_low_mean_is_a_warning_only_in_a_genome_poor_in_cpgs(calls, read, caplog, monkeypatch, tmp_path):
     monkeypatch.setattr("idnascan.io.calls.read._FEWEST_FOR_A_MEAN", 100)
-    read(levels(calls))
-    assert "TAPS" not in caplog.text
     read(levels(calls, 0.05))
+    contigs = {"c": "ACGTTGCCAGGCAT" * 200 + "CCAGG" * 2000}
+    vertebrate, calls = Genome(write_fasta(tmp_path / "g.fa", contigs)), random_calls(contigs, 0)
+    read(levels(calls), on=vertebrate)
+    assert "TAPS" not in caplog.text
+    read(levels(calls, 0.05), on=vertebrate)
     assert "TAPS" in caplog.text
+
+
+@pytest.mark.parametrize("regions", [None, [Region("chr2", 100, 200)]])
+@pytest.mark.parametrize(("first", "base"), [("-", 0), ("+", 0), ("-", 1), ("+", 1)])
+def test_one_strand_may_come_before_the_other(first, base, regions, calls, read, small_batches):
+    by_strand = sorted(shifted(calls, base), key=lambda call: call.strand != first)
+    found = read(text_of("bismark-zero-cov", by_strand), regions=regions)
+    wanted = [call for call in pooled(calls) if not regions or (call.contig == "chr2" and 100 <= call.position < 200)]
+    assert_same(found, wanted)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_more_sites_than_memory_holds_are_refused_at_the_top(pack, calls, read, small_batches, monkeypatch):
+    text = text_of("bismark-report", covered(calls))
+    monkeypatch.setattr("idnascan.io.calls.size.memory_limit", lambda: 20 * len(covered(calls)))
+    with pytest.raises(IdnascanError, match="GB of memory"):
+        read(pack(f"{text}a broken last row\n".encode()))
+    assert read(pack(text.encode()), regions=[Region("chr1", 0, 500)])
+    thin = [call if index % 4 == 0 else call._replace(m=0, u=0) for index, call in enumerate(covered(calls))]
+    assert_same(read(pack(text_of("bismark-report", thin).encode())), pooled(thin))
 
 
 def test_rows_met_before_the_base_is_known_are_kept(contigs, calls, read, tmp_path, small_batches):

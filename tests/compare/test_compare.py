@@ -117,6 +117,14 @@ def test_baseline_and_classes(world, report):
     promoter, body = ((table.contig == "chrB") & table.start.between(*span) for span in ((2500, 3499), (3500, 8999)))
     for name, rows in ("promoter", promoter), ("gene_body", body), ("other", ~promoter & ~body):
         assert_figures(report["sites"]["by_gene"][name], table.measured[rows], table.predicted[rows])
+    table["gene"] = np.select([promoter, body], [0, 1], 2)
+    bins = binned(table)
+    for split, column in ("by_island", "island"), ("by_gene", "gene"):
+        commonest = table.groupby(["contig", table.start // 100 * 100])[column].agg(lambda own: own.mode()[0])
+        for index, found in enumerate(report["bins"][split].values()):
+            own = bins[commonest == index]
+            assert found["n"] == len(own)
+            assert found["mae"] == pytest.approx((own.measured - own.predicted).abs().mean(), abs=1e-5)
 
 
 def test_levels_under_peaks(world, report):
@@ -159,7 +167,9 @@ def test_every_track_format_gives_the_same(world, tmp_path, name, regions):
 def test_a_shuffled_track_from_windows_gives_the_same(world, report, tmp_path):
     lines = np.random.default_rng(0).permutation(world.track.read_text().replace("chr", "").splitlines())
     (tmp_path / "t.txt").write_bytes("\r\n".join(["\ufefftrack type=bedGraph", *lines]).encode())
-    assert compare_track(tmp_path / "t.txt", world.genome, world.calls).report["bins"] == report["bins"]
+    assert (
+        compare_track(tmp_path / "t.txt", world.genome, world.calls, genes=world.genes).report["bins"] == report["bins"]
+    )
 
 
 def test_a_region_holds_the_sites_whose_c_it_holds(world):
@@ -203,6 +213,24 @@ def test_other_contexts_are_matched_on_both_strands(world, tmp_path, context):
     assert (report["settings"]["site_rule"], report["sites"]["baseline"]) == (context, None)
     with pytest.raises(IdnascanError, match="start on a CpG site"):
         compare_track(track, world.genome, calls, rule=SiteRule("CG"))
+
+
+@pytest.mark.parametrize(
+    ("sites", "plus", "minus", "told"),
+    [("C", "C", "G", False), ("A", "A", "T", False), ("GATC:1", "(?<=G)A(?=TC)", "(?<=GA)T(?=C)", True)],
+)
+def test_any_base_or_motif_is_matched_on_both_strands(world, cli, tmp_path, sites, plus, minus, told):
+    rng, bases = np.random.default_rng(0), world.letters["chrB"]
+    rows = [("chrB", hit.start(), hit.end()) for hit in re.finditer(f"{plus}|{minus}", bases)]
+    table = pd.DataFrame(rows, columns=["contig", "start", "end"])
+    table = table.assign(predicted=rng.random(len(table)).round(4), measured=rng.random(len(table)).round(4))
+    track = save(table, tmp_path / "t.bedGraph", ["contig", "start", "end", "predicted"])
+    calls = save(table, tmp_path / "c.bedGraph", ["contig", "start", "end", "measured"])
+    cli("compare", track, "--genome", world.genome, "--wgbs", calls, "--chip", f"m={world.peaks}",
+        "--json", tmp_path / "a.json", *(("--sites", sites) if told else ()))  # fmt: skip
+    report = json.loads((tmp_path / "a.json").read_text())
+    assert report["settings"]["site_rule"] == sites
+    assert_figures(report["sites"], table.measured, table.predicted)
 
 
 @pytest.mark.parametrize(

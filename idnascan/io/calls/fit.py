@@ -99,6 +99,13 @@ def choose_base(
     return best
 
 
+def awaits_the_other_strand(layout: Format, options: CallOptions, records: Records, around: Surroundings) -> bool:
+    """Whether later rows could change `choose_base`'s answer: so far all are on a G, as a minus strand is."""
+    if options.base is not None or layout.base or records.strands.any():
+        return False
+    return _only_on_g(around.landing(0, records.strands)) and bool(np.median(records.widths) <= 1)
+
+
 def _fit(hits: np.ndarray, landing: Landing) -> _Fit:
     return _Fit(int(np.count_nonzero(hits)), int(np.count_nonzero(landing.known)))
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from idnascan.errors import IdnascanError
 from idnascan.io.calls.bases import Landing, Surroundings
-from idnascan.io.calls.fit import LEAST_FIT_WHEN_TOLD, choose_base, wrong_assembly
+from idnascan.io.calls.fit import LEAST_FIT_WHEN_TOLD, awaits_the_other_strand, choose_base, wrong_assembly
 from idnascan.io.calls.options import CallOptions
 from idnascan.io.calls.pool import Measurements, tag_keys
 from idnascan.io.calls.records import POSITION_BITS, POSITION_MASK, Keys, KeySpans, Records, is_ascending, run_starts
@@ -39,7 +39,8 @@ class Locator:
         self._lengths = np.fromiter(genome.lengths.values(), dtype=np.int64)
         self._usual = file.layout.base if options.base is None else options.base
         self._waiting: list[Records] = []
-        self._waiting_rows = self._descents = 0
+        self._waiting_rows = self._descents = self._held_rows = 0
+        self._usable = 0
         self._checked, self._hits = np.zeros((2, len(self._contigs)), dtype=np.int64)
         self._wrong_signs = 0
 
@@ -53,13 +54,20 @@ class Locator:
         """How many of those lie on the modified base."""
         return int(self._hits.sum())
 
+    @property
+    def usable_share(self) -> float:
+        """The share of those that are covered and on a site of the rule, in the regions or not."""
+        return self._usable / max(self.checked, 1)
+
     def add(self, records: Records) -> None:
         self._waiting.append(records)
         self._waiting_rows += len(records.keys)
         self._descents += int(np.count_nonzero(records.keys[1:] < records.keys[:-1]))
         shuffled = self._descents > self._waiting_rows // 100
-        if self._waiting_rows >= (_SHUFFLED_BATCH_ROWS if shuffled else _BATCH_ROWS):
+        # Rows held back for want of a base are tried again only once as many have joined them.
+        if self._waiting_rows >= max(_SHUFFLED_BATCH_ROWS if shuffled else _BATCH_ROWS, self._held_rows):
             self._flush(last=False)
+            self._held_rows = sum(len(held.keys) for held in self._waiting)
 
     def finish(self) -> None:
         """Place the last records, and judge the fit of the whole file: two assemblies may begin alike."""
@@ -93,15 +101,18 @@ class Locator:
         records = self._drop(records, beyond, PAST_THE_END)
         for first in range(0, len(records.keys), 2 * _BATCH_ROWS):
             part = records.select(slice(first, first + 2 * _BATCH_ROWS))
-            self._place(part, last and first + 2 * _BATCH_ROWS >= len(records.keys))
+            self._place(part, last, last and first + 2 * _BATCH_ROWS >= len(records.keys))
 
-    def _place(self, records: Records, last: bool) -> None:
+    def _place(self, records: Records, all_read: bool, last: bool) -> None:
         around = self._around(records.keys)
         if self.base is None:
             blank = around.blank
             evidence = len(blank) - np.count_nonzero(blank)
             if not evidence or (evidence < _ENOUGH_EVIDENCE and not last):
                 self._waiting.append(self._drop(records, blank, "on an N"))
+                return
+            if not all_read and awaits_the_other_strand(self._file.layout, self._options, records, around):
+                self._waiting.append(records)
                 return
             self.base = choose_base(self._file.path, self._file.layout, self._options, self._rule, records, around)
         shift = self._usual - self.base
@@ -152,8 +163,10 @@ class Locator:
         if self._rule.paired:
             keys -= landing.minus & on_site
         left = np.ones(len(keys), dtype=bool) if self._inside is None else self._inside.contains(keys)
+        covered = (records.coverage > 0) & ~np.isnan(records.levels)
+        self._usable += int(np.count_nonzero(covered & on_site))
         for reason, passed in (
-            ("with no coverage", (records.coverage > 0) & ~np.isnan(records.levels)),
+            ("with no coverage", covered),
             ("on an N", landing.known),
             (f"not on a {self._rule} site", on_site),
         ):

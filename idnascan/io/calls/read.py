@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from idnascan.errors import IdnascanError
 from idnascan.io.calls.formats import FORMATS, Format
 from idnascan.io.calls.locate import PAST_THE_END, Locator
@@ -12,10 +14,12 @@ from idnascan.io.calls.options import SCALES, CallOptions
 from idnascan.io.calls.pool import DISAGREEING, pool_sites
 from idnascan.io.calls.records import KeySpans
 from idnascan.io.calls.result import Calls
+from idnascan.io.calls.size import READING_BYTES_PER_SITE, check_sites_fit, estimate_rows
 from idnascan.io.calls.source import CallFile, open_calls
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Region, merge_regions
 from idnascan.progress import progress_bar
+from idnascan.sequence import C, G, N
 from idnascan.sites import SiteRule
 
 _log = logging.getLogger(__name__)
@@ -25,6 +29,8 @@ _DEFAULTS = CallOptions()
 _FEWEST_FOR_A_MEAN = 10_000
 _LOWEST_CPG_MEAN = 0.15
 _HIGHEST_CHH_MEAN = 0.5
+_POOR_CPG_RATIO = 0.6
+_SAMPLED_FLANK = 500_000
 
 
 def read_calls(
@@ -34,24 +40,28 @@ def read_calls(
     regions: Iterable[Region] | None = None,
     rule: SiteRule = _CPG,
     options: CallOptions = _DEFAULTS,
+    bytes_per_site: int = READING_BYTES_PER_SITE,
 ) -> Calls:
     """The measured level at each site of `rule`, from a file in any known format.
 
     The format is recognised from the content and confirmed on the genome; both are logged. With `regions`, only the
     sites inside them are kept and counted, and a tabix index is used if there is one. Uncovered sites are left out.
     A file that is malformed, of another assembly, undecidable or without one usable site raises `IdnascanError`.
+    So does, after its first rows, one whose sites will not fit in memory at `bytes_per_site` each.
     """
     path = Path(path)
     wanted = None if regions is None else merge_regions(regions, genome)
-    if wanted is not None and sum(end - start for _, start, end in wanted) == sum(genome.lengths.values()):
-        wanted = None
+    share = 1 if wanted is None else sum(end - start for _, start, end in wanted) / sum(genome.lengths.values())
+    wanted = None if share == 1 else wanted
     with (
         open_calls(path, genome, options, rule.motif[rule.offset]) as file,
         progress_bar(None, " rows", path.name) as bar,
     ):
         locator = Locator(file, genome, rule, options, None if wanted is None else KeySpans(wanted, genome))
+        rows = share * estimate_rows(path)
         for records in file.records(wanted):
             locator.add(records)
+            check_sites_fit(path, rows * locator.usable_share, bytes_per_site)
             bar.update(len(records.keys))
     _check_something_is_shared(file, genome)
     locator.finish()
@@ -73,6 +83,7 @@ def read_calls(
             "Check the file, the genome, the regions and the kind of site."
         )
     _report(calls, file, layout, locator, scale)
+    _check_mean(calls, genome)
     return calls
 
 
@@ -125,10 +136,24 @@ def _report(calls: Calls, file: CallFile, layout: Format, locator: Locator, scal
         _log.warning(
             "%s: %s rows lie %s. The genome is cut short, or of another assembly.", path, f"{beyond:,}", PAST_THE_END
         )
-    if len(calls) >= _FEWEST_FOR_A_MEAN:
-        mean = sum(float(sites.levels.sum()) for sites in calls.by_contig.values()) / len(calls)
-        if (rule.paired and mean < _LOWEST_CPG_MEAN) or (rule == SiteRule("CHH") and mean > _HIGHEST_CHH_MEAN):
-            _log.warning(
-                "%s: the mean %s level is %.2f, unusual for a vertebrate. Check that these are 5mC levels on the right "
-                "scale, not 5hmC, nor TAPS read as bisulfite.", path, rule, mean,
-            )  # fmt: skip
+
+
+def _check_mean(calls: Calls, genome: Genome) -> None:
+    if len(calls) < _FEWEST_FOR_A_MEAN:
+        return
+    mean = sum(float(sites.levels.sum()) for sites in calls.by_contig.values()) / len(calls)
+    too_low = calls.rule.paired and mean < _LOWEST_CPG_MEAN and _is_poor_in_cpgs(calls, genome)
+    if too_low or (calls.rule == SiteRule("CHH") and mean > _HIGHEST_CHH_MEAN):
+        _log.warning(
+            "%s: the mean %s level is %.2f, which is unusual for such a genome. Check that these are 5mC levels on the "
+            "right scale, not 5hmC, nor TAPS read as bisulfite.", calls.path, calls.rule, mean,
+        )  # fmt: skip
+
+
+def _is_poor_in_cpgs(calls: Calls, genome: Genome) -> bool:
+    """Heavy methylation wears CpGs away. Arabidopsis and insects keep theirs, and a low mean is right for them."""
+    contig, sites = max(calls.by_contig.items(), key=lambda item: len(item[1].positions))
+    middle = int(sites.positions[len(sites.positions) // 2])
+    codes = genome.fetch(contig, middle - _SAMPLED_FLANK, middle + _SAMPLED_FLANK)
+    expected = np.count_nonzero(codes == C) * np.count_nonzero(codes == G) / np.count_nonzero(codes != N)
+    return bool(len(_CPG.find(codes).positions) < _POOR_CPG_RATIO * expected)

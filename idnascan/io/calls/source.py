@@ -70,12 +70,16 @@ class CallFile:
         near, inside = KeySpans(padded, self._genome), KeySpans(regions, self._genome)
         whole = self._batches()
         indexed = self._indexed_batches(padded)
+        first = last = -1
         if (top := next(whole, None)) is not None:
             records = self._records(top, None if indexed else inside, count=not indexed)
             yield records.select(~near.contains(records.keys)) if indexed else records
+            if len(records.keys) and not indexed:
+                # A file may list one strand before the other, so later rows in the top's first tenth are evidence too.
+                first, last = np.quantile(records.keys, (0, 0.1), method="lower")
         for batch in indexed or whole:
             records = self._records(batch, inside)
-            yield records.select(near.contains(records.keys))
+            yield records.select(near.contains(records.keys) | ((records.keys >= first) & (records.keys <= last)))
 
     def _columns(self) -> ColumnTypes:
         layout = self.layout

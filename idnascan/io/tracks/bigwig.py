@@ -7,12 +7,13 @@ import resource
 import shutil
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from idnascan.cpus import memory_limit, soft_limit
 from idnascan.errors import IdnascanError
 from idnascan.io.tracks.rows import DECIMALS, Rows
 from idnascan.io.tracks.text import Sink
@@ -39,7 +40,7 @@ _REMEDY = "Write a .bedGraph.gz instead, or bins with `predict --bin 100`."
 def check_bigwig_fits(path: Path, rows: int, contigs: int) -> None:
     """Refuse a bigWig of about this many rows if the disk or the memory cannot hold it."""
     _check_disk(path, rows, contigs, written=0)
-    needed, limit = rows * _MEMORY_BYTES_PER_ROW, _memory_limit()
+    needed, limit = rows * _MEMORY_BYTES_PER_ROW, memory_limit()
     if needed > limit:
         raise IdnascanError(
             f"{path}: a bigWig of about {rows:,} rows needs {needed / 1e9:.1f} GB of memory to write, and this job "
@@ -49,26 +50,12 @@ def check_bigwig_fits(path: Path, rows: int, contigs: int) -> None:
 
 def _check_disk(path: Path, rows: int, contigs: int, written: int) -> None:
     needed = _DISK_BYTES_FIXED + rows * _DISK_BYTES_PER_ROW + contigs * _DISK_BYTES_PER_CONTIG
-    room = min(shutil.disk_usage(path.parent).free + written, _soft_limit(resource.RLIMIT_FSIZE))
+    room = min(shutil.disk_usage(path.parent).free + written, soft_limit(resource.RLIMIT_FSIZE))
     if needed > room:
         raise IdnascanError(
             f"{path}: not enough space on the disk. The bigWig needs about {needed / 1e6:,.2f} MB and there is room "
             f"for {room / 1e6:,.2f} MB. Free some space, or write bins with `predict --bin 100`."
         )
-
-
-def _soft_limit(kind: int) -> float:
-    limit = resource.getrlimit(kind)[0]
-    return float("inf") if limit == resource.RLIM_INFINITY else limit
-
-
-def _memory_limit() -> float:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), _soft_limit(resource.RLIMIT_AS)]
-    with suppress(OSError, ValueError):  # No cgroup, or a limit of "max".
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
-        limits.append(megabytes * 2**20)
-    return min(limits)
 
 
 @contextmanager
@@ -142,6 +129,7 @@ def _add_intervals(file: Any, batch: Sequence[Rows]) -> None:
             np.concatenate([rows.starts for rows in batch]).tolist(),
             ends=np.concatenate([rows.ends for rows in batch]).tolist(),
             values=_rounded(np.concatenate([rows.values for rows in batch])).tolist(),
+            validate=False,  # `TrackWriter` has checked the order, and pyBigWig would search the names for each row.
         )
 
 
