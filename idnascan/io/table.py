@@ -21,7 +21,7 @@ from idnascan.errors import IdnascanError
 from idnascan.io.text import open_bytes
 
 BLOCK_BYTES = 8 << 20
-MISSING = ("NA", ".", "", "na", "N/A", "#N/A", "nan", "NaN", "-nan")
+MISSING = ("NA", ".", "", "na", "N/A", "n/a", "#N/A", "nan", "NaN", "-nan")
 NUMBER = r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(NUMBER)
 _FIRST_ROWS = 500

@@ -231,3 +231,10 @@ def test_reading_ahead_changes_nothing(threads, calls, read, small_batches, monk
     assert_same(read(packed), pooled(calls))
     with pytest.raises(IdnascanError, match="cut short"):
         read(packed[:-200])
+
+
+def test_thousands_separators_are_named_by_line(calls, read):
+    rows = [(call.contig, f"{50 * call.position:,}", "+", call.m, call.u, "CG", "CGA") for call in calls[:200]]
+    line = next(number for number, row in enumerate(rows, 1) if "," in row[1])
+    with pytest.raises(IdnascanError, match=f"line {line}: column 2 holds '1,"):
+        read(rows)

@@ -33,7 +33,11 @@ def recognise(table: Table, name: str | None) -> Format:
     for pattern, what, remedy in _RELATIVES:
         if re.search(pattern, f"{signs}\n{rows[0]}"):
             raise IdnascanError(f"{table.path} holds {what}, not methylation levels that idnascan reads. {remedy}.")
-    layouts = [layout for layout in FORMATS if name in (None, layout.name) and _fits_shape(layout, rows, table.width)]
+    named = [layout for layout in FORMATS if name in (None, layout.name)]
+    # Where most rows are broken but not the first, reading it so names the first line at fault.
+    for judged in rows, rows[:1]:
+        if layouts := [layout for layout in named if _fits_shape(layout, judged, table.width)]:
+            break
     width = _usual_width(table)
     as_wide = [layout for layout in layouts if layout.width in (None, width)]
     likely = [layout for layout in as_wide if re.search(layout.sign, signs)]
