@@ -28,13 +28,11 @@ def run(bench: Bench) -> None:
     dense = bench.genome(small / 20)
     report_scan(bench, f"{small / 20:g} Mb, any C, to TSV", dense, "tsv", "--sites", "C", target="under 1,500 MB")
 
-    # A context model reads kilobases of padding for each contig, which would hide the pipeline's own cost.
+    # The window model shows the pipeline's own cost.
     for contigs in (100, 1000) if bench.quick else (10_000, 100_000):
         draft = bench.genome(contigs * 300 / 1e6, contigs)
         work = f"{contigs:,} contigs of 300 bases, human-cpg-71"
         report_scan(bench, work, draft, "bedGraph", "--model", "human-cpg-71", target="linear")
-    for contigs in (10, 100) if bench.quick else (1000, 10_000):
-        draft = bench.genome(contigs * 300 / 1e6, contigs)
         report_scan(bench, f"{contigs:,} contigs of 300 bases", draft, "bedGraph", target="linear")
 
     gap = 10 * large

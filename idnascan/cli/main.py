@@ -81,7 +81,14 @@ class _Notices(logging.Handler):
 @click.option("--quiet", is_flag=True, help="Print only warnings and errors on stderr.")
 @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 def main(quiet: bool, debug: bool) -> None:
-    """Predict DNA methylation from sequence."""
+    """Predict DNA methylation from sequence.
+
+    \b
+    For example:
+      idnascan predict --genome hg38.fa --region chr21 -o chr21.bw
+
+    --quiet and --debug go before the command.
+    """
     logger = logging.getLogger("idnascan")
     logger.handlers = [_Notices()]
     logger.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -38,7 +38,7 @@ from idnascan.variants import DEFAULT_DISTANCE
     "--precision",
     type=click.Choice(PRECISIONS, case_sensitive=False),
     default="fp32",
-    help="Rounding in the others can hide small changes.",
+    help="Lower precisions are quicker, but can hide small changes.",
 )
 @threads_option
 def variants(

@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 
 from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
+from idnascan.io.strays import no_shared_contig
 from idnascan.io.text import open_text
 
 _log = logging.getLogger(__name__)
 
 _SPAN = re.compile(r"(\d{1,18})(?:(?:-|\N{EN DASH}|\.\.)(\d{0,18}))?")
+_NO_CONTIG = re.compile(r"[\s,;]|\.bed(\.gz)?$", re.IGNORECASE)
+"""A list, a BED row or a file's name, where one region was expected."""
 _BED_COMMENTS = ("#", "track", "browser")
 
 
@@ -35,12 +38,16 @@ def parse_region(text: str, genome: Genome) -> Region:
     """
     text = text.strip()
     name, colon, span = text.rpartition(":")
-    if not colon or genome.names.match(text):  # Some names hold colons, such as HLA-A*01:01:01:01.
+    # Some names hold colons, such as HLA-A*01:01:01:01.
+    if genome.names.match(text) or not (colon or _NO_CONTIG.search(text)):
         contig = genome.names.require(text)
         return Region(contig, 0, genome.lengths[contig])
     numbers = _SPAN.fullmatch(re.sub(r"[,\s]", "", span))
-    if not numbers:
-        raise IdnascanError(f"{text!r} is not a region. Write CONTIG or CONTIG:START-END, such as chr1:187000-192000.")
+    if not (colon and numbers) or (_NO_CONTIG.search(name.strip()) and not genome.names.match(name.strip())):
+        raise IdnascanError(
+            f"{text!r} is not a region. Write CONTIG or CONTIG:START-END, such as chr1:187000-192000. "
+            "For several, repeat --region, or give a BED file to --regions."
+        )
     contig = genome.names.require(name.strip())
     length = genome.lengths[contig]
     first, last = int(numbers[1]), int(numbers[2] or length)
@@ -79,8 +86,7 @@ def read_bed(path: Path, genome: Genome) -> list[Region]:
     if unknown:
         name = next(iter(unknown))
         if not known:
-            raise IdnascanError(f"{path}: the genome has no contig {name!r}, nor any other of this file. "
-                                f"{genome.names.suggest(name)}")  # fmt: skip
+            raise no_shared_contig(path, name, genome)
         _log.warning("%s: left out %d rows on contigs that the genome lacks, such as %s.", path, unknown.total(), name)
     if clipped:
         _log.info("%s: %d regions are clipped to the end of their contig.", path, clipped)

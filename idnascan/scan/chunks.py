@@ -87,7 +87,7 @@ def _by_piece(layout: Chunk, positions: NDArray[np.int64]) -> Iterator[tuple[str
 
 def _contexts(codes: Codes, sites: Sites, rule: SiteRule) -> NDArray[np.bytes_]:
     """CpG, CHG or CHH for a cytosine, read on its own strand; the rule's motif for any other base."""
-    if rule.motif[rule.offset] != "C":
+    if rule.base != "C":
         return np.full(len(sites.positions), rule.motif.encode())
     step = np.where(sites.reverse, -1, 1)
     guanine = np.where(sites.reverse, C, G)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from idnascan.models.model import Model
 
 _MOST_READERS = 6
+_FLANK_HEAVY = 4
 
 
 def scan_genome(
@@ -84,6 +85,9 @@ def read_chunks(
 def score_chunk(chunk: ReadChunk, reader: ChunkReader, model: Model) -> NDArray[np.float32]:
     if not len(chunk.sites.positions):
         return np.empty(0, dtype=np.float32)
+    # Short contigs and scattered regions are mostly flank, of which their sites need only a part.
+    if model.card.has_context and not is_on_gpu(model) and chunk.layout.size > _FLANK_HEAVY * chunk.layout.bases:
+        model = model.sharing_cells()
     return model.predict_sites(chunk.codes, chunk.sites, chunk.signal, reader.both_strands)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from idnascan.errors import IdnascanError
+from idnascan.io.output import remove_partials
 from idnascan.io.tracks import TrackFormat, open_tracks, read_track, track_format
 from idnascan.io.tracks.bigwig import check_bigwig_fits
 from idnascan.progress import progress_bar
@@ -44,6 +45,8 @@ def merge_shards(paths: Sequence[Path], outputs: Sequence[Path] = (), command: s
     for path in outputs:
         _check_format(path, shards, counts["rows"], len(lengths))
 
+    for path in files:
+        remove_partials(path)
     with open_tracks(outputs, lengths) as tracks, progress_bar(counts["rows"], " rows", "Merging") as bar:
         for shard in shards:
             for rows in read_track(shard.path, lengths):

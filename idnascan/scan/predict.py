@@ -28,12 +28,15 @@ from idnascan.scan.journal import Journal, open_journal
 from idnascan.scan.outputs import check_track_outputs
 from idnascan.scan.record import file_checksum, write_record
 from idnascan.scan.rules import scanning_card
+from idnascan.scan.spot_check import spot_check
 from idnascan.scan.threads import map_ahead
 
 if TYPE_CHECKING:
     from idnascan.models.model import Model
 
 _log = logging.getLogger(__name__)
+
+_MOST_ECHOED = 3
 
 Scored = tuple[ReadChunk, NDArray[np.float32]]
 
@@ -54,6 +57,7 @@ def predict_tracks(job: ScanJob, command: str = "") -> dict[str, Any]:
     with Genome(job.genome) as genome, ExitStack() as stack:
         reader = genome_reader(genome, card, job.both_strands, dict(job.chip))
         whole, regions = choose_regions(job, genome, reader)
+        _echo_regions(job, whole)
         journal = None
         if files:
             # Hashing a genome would take longer than a small scan; the journal checks each chunk's bases instead.
@@ -62,7 +66,7 @@ def predict_tracks(job: ScanJob, command: str = "") -> dict[str, Any]:
             for path in files:
                 remove_partials(path)
         _explain_model(card, job)
-        model = _load_model(job, card)
+        model = _load_model(job, card, job.device, job.precision)
         counts = _scan(job, reader, model, regions, journal)
 
         record = _describe_run(job, reader, model, command) | counts._asdict()
@@ -82,10 +86,10 @@ def _size_and_time(path: Path) -> list[int]:
     return [path.stat().st_size, path.stat().st_mtime_ns]
 
 
-def _load_model(job: ScanJob, card: Card) -> Model:
+def _load_model(job: ScanJob, card: Card, device: str, precision: str) -> Model:
     from idnascan.models.model import load_model  # Torch takes seconds to load, so every check comes first.
 
-    model = load_model(job.model, job.device, job.precision)
+    model = load_model(job.model, device, precision)
     model.card = card
     return model
 
@@ -110,7 +114,7 @@ def _scan(job: ScanJob, reader: ChunkReader, model: Model, regions: list[Region]
         open_tracks(job.outputs, reader.lengths) as tracks,
         progress_bar(sum(end - start for _, start, end in regions), "bp", "Scanning") as bar,
         closing(read_chunks(reader, model, regions, chunk_bases)) as chunks,
-        closing(map_ahead(write, _score(chunks, reader, model, journal), writers)) as written,
+        closing(map_ahead(write, _score(job, chunks, reader, model, journal), writers)) as written,
     ):
         for chunk in written:
             scored += len(chunk.sites.positions)
@@ -121,11 +125,17 @@ def _scan(job: ScanJob, reader: ChunkReader, model: Model, regions: list[Region]
     return Counts(scored, skipped, tracks.rows_written)
 
 
-def _score(chunks: Iterable[ReadChunk], reader: ChunkReader, model: Model, journal: Journal | None) -> Iterator[Scored]:
+def _score(
+    job: ScanJob, chunks: Iterable[ReadChunk], reader: ChunkReader, model: Model, journal: Journal | None
+) -> Iterator[Scored]:
+    unchecked = is_on_gpu(model)
     for chunk in chunks:
         scores = journal.recall(len(chunk.sites.positions), chunk.checksum) if journal else None
         if scores is None:
             scores = score_chunk(chunk, reader, model)
+            if unchecked and len(scores):
+                spot_check(chunk, scores, _load_model(job, reader.card, "cpu", "fp32"), reader.both_strands)
+                unchecked = False
             if journal:
                 journal.append(scores, chunk.checksum)
         yield chunk, scores
@@ -146,6 +156,12 @@ def _describe_run(job: ScanJob, reader: ChunkReader, model: Model, command: str)
         "device": str(model.device),
         "precision": model.precision,
     }
+
+
+def _echo_regions(job: ScanJob, regions: list[Region]) -> None:
+    """A correct track looks one base off to whoever has the other convention in mind."""
+    for contig, start, end in regions if job.regions and len(regions) <= _MOST_ECHOED else []:
+        _log.info("Region %s:%d-%d is %d to %d in the track's 0-based terms.", contig, start + 1, end, start, end)
 
 
 def _explain_model(card: Card, job: ScanJob) -> None:

@@ -48,10 +48,10 @@ def scanning_card(card: Card, sites: str | None = None) -> Card:
     rule, trained, name = SiteRule.parse(sites or card.task.scan_rule), card.task.rule, card.task.name
     if not sites:
         _log.info("%s", narrowing_note(card))
-    if rule.motif[rule.offset] != trained.motif[trained.offset]:
+    if rule.base != trained.base:
         raise IdnascanError(
-            f"--sites {rule} picks {rule.motif[rule.offset]} bases, but model {name} scores "
-            f"{trained.motif[trained.offset]} ({trained}). Choose another rule, or a model from `idnascan models`."
+            f"--sites {rule} picks {rule.base} bases, but model {name} scores "
+            f"{trained.base} ({trained}). Choose another rule, or a model from `idnascan models`."
         )
     if not _lies_within(rule, trained):
         _log.warning(

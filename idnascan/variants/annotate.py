@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idnascan.io.genome import Genome
-from idnascan.io.output import check_outputs
+from idnascan.io.output import check_outputs, remove_partials
 from idnascan.io.vcf import Record, open_vcf
 from idnascan.models.catalog import find_model
 from idnascan.progress import progress_bar
@@ -55,6 +55,8 @@ def annotate_variants(
         from idnascan.models.model import load_model
 
         loaded = load_model(model, device, precision)
+        if output:
+            remove_partials(output)
         with (
             open_report(output, header, reference.names, card, scorer.distance) as report,
             progress_bar(None, " records") as bar,

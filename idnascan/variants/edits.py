@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
+from idnascan.io.strays import no_shared_contig
 from idnascan.io.vcf import Record
 from idnascan.sequence import encode
 
@@ -119,10 +120,7 @@ class RecordChecker:
                 "against; or, if REF and ALT are swapped, mend them with `bcftools norm --check-ref s`."
             )
         if at_end and self._first_unknown and not self._compared:
-            raise IdnascanError(
-                f"{self._path}: the genome has no contig {self._first_unknown!r}, nor any other of this file. "
-                f"{self._genome.names.suggest(self._first_unknown)}"
-            )
+            raise no_shared_contig(self._path, self._first_unknown, self._genome)
 
     def report(self) -> None:
         _log.info("Scored %s of %s alleles.", f"{self.counts[Status.SCORED]:,}", f"{self.counts.total():,}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -62,11 +61,8 @@ class EffectScorer:
 
     def score(self, edits: Sequence[Edit], model: Model) -> list[Effect]:
         """The effect of each edit, made alone. They may come in any order."""
-        from idnascan.nets.context_sharing import sharing_context
-
-        sharing = copy.copy(model)
+        sharing = model.sharing_cells()
         sharing.card = self._card
-        sharing.network = sharing_context(model.network)
         # Cells are shared only within a piece, so one must hold a group's reference and up to two copies an edit.
         sharing.batch_bases = 4 * model.batch_bases
         distinct = sorted(set(edits))

@@ -157,3 +157,9 @@ def test_merging_and_membership_equal_a_set_of_bases(genome, seed):
     for contig in LENGTHS:
         inside = Intervals(regions).contains(contig, np.arange(-2, 100))
         assert inside.tolist() == [(contig, at) in bases for at in range(-2, 100)]
+
+
+@pytest.mark.parametrize("text", ["chr1 100 200", "chr1,chr2", "chr1:1-500,chr1:900-1000", "peaks.BED"])
+def test_a_list_or_a_file_in_place_of_a_region_is_named(genome, text):
+    with pytest.raises(IdnascanError, match="repeat --region, or give a BED file"):
+        parse_region(text, genome)

@@ -13,6 +13,7 @@ import pytest
 from toy_models import save_toy_model
 
 from idnascan.scan import predict as pipeline
+from idnascan.scan.genome import score_chunk
 
 CHUNK_BASES = 2000
 
@@ -181,3 +182,12 @@ def test_a_full_disk_gets_a_message_and_leaves_the_older_output(cli, predict, tm
         assert str(output) in result.stderr
         assert "disk" in result.stderr
     assert (names(output.parent), output.read_text()) == ([name], "older")
+
+
+@pytest.mark.parametrize("error", [0.005, 0.2])
+def test_a_gpu_that_disagrees_with_the_cpu_stops_the_run(predict, monkeypatch, tmp_path, error):
+    """The CPU stands in for the GPU, and the error is added to what it scores."""
+    monkeypatch.setattr(pipeline, "is_on_gpu", lambda model: True)
+    monkeypatch.setattr(pipeline, "score_chunk", lambda *inputs: score_chunk(*inputs) + error)
+    result = predict("--region", "chrM", "-o", tmp_path / "a.bedGraph", fails=error > 0.01)
+    assert ("differ from the CPU's by 0.20" in result.stderr) == (not any(tmp_path.iterdir())) == (error > 0.01)

@@ -197,3 +197,7 @@ def test_the_readme_region_of_hg38_holds_109_cpgs(predict, shared_data):
     result = predict("--genome", shared_data / "human" / "hg38_chr1_10M.fa.gz", "--region", "chr1:187000-192000")
     rows = parse_bedgraph(result.stdout)
     assert (len(rows), rows[0][:3], rows[-1][1]) == (109, ("chr1", 187076, 187078), 191947)
+
+
+def test_a_region_is_echoed_in_both_conventions(predict):
+    assert "chrM:101-400 is 100 to 400" in predict("--region", "chrM:101-400").stderr

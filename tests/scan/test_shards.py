@@ -131,3 +131,9 @@ def test_merge_refuses_missing_repeated_and_damaged_shards(cli, predict, shards,
     predict("--region", "chrM", "-o", cut)
     assert "not a shard" in refusal(cut)
     assert not list(tmp_path.glob("*all*"))
+
+
+def test_merge_clears_what_a_killed_merge_left(cli, shards, tmp_path):
+    (tmp_path / ".partial-0123abcd.all.bedGraph").write_text("chr1\t")
+    cli("merge", *shards, "-o", tmp_path / "all.bedGraph")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["all.bedGraph", "all.bedGraph.json"]

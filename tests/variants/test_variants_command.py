@@ -238,3 +238,9 @@ def test_a_vcf_may_come_through_a_pipe(on_example, example_data, model):
     )
     records = [line for line in piped.stdout.splitlines() if not line.startswith(b"#")]
     assert len(records) == 25 and b"IDNA_LOST=1" in records[1]
+
+
+def test_what_a_killed_run_left_is_cleared(on_records, tmp_path):
+    (tmp_path / ".partial-0123abcd.out.tsv").write_text("chrom\t")
+    on_records(["chr1 41 C T"], "-o", tmp_path / "out.tsv")
+    assert [path.name for path in tmp_path.glob("*out.tsv")] == ["out.tsv"]
