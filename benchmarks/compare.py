@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pysam
 
 from benchmarks.harness import Bench, Timing
 from benchmarks.simulate import mammalian_letters, write_fasta
+from idnascan.io.genome import Genome
 from idnascan.io.output import atomic_folder
 
 BASES_PER_CPG = 100
@@ -57,6 +59,10 @@ def run(bench: Bench) -> None:
         bench.report(f"compare, {sites:,} CpGs, with peaks, genes, BED and plot", bench.command(*everything))
     region = bench.command(*everything, "--region", "chr01:100001-150000")
     bench.report(f"the same for 50 kb of those {small:,}, with no index", region)
+    for sites in small // 10, small:
+        inputs = make_inputs(bench, sites)
+        reads = ("compare", inputs.track, "--genome", inputs.genome, "--chip", f"mark={write_bam(inputs, sites)}")
+        bench.report(f"compare, {sites:,} CpGs against a BAM of as many reads", bench.command(*reads))
 
 
 def against_bedtools(bench: Bench, sites: int, target: str, tenth: Timing | None = None) -> Timing:
@@ -112,3 +118,22 @@ def write_inputs(inputs: Inputs, sites: int) -> None:
         f'{contig}\tsimulated\tgene\t{start}\t{start + 25_000}\t.\t{"+-"[number % 2]}\t.\tgene_id "G{number}";\n'
         for number, (contig, start) in enumerate(places)
     ))  # fmt: skip
+
+
+def write_bam(inputs: Inputs, reads: int) -> Path:
+    """Reads of 50 bases at random places, sorted and indexed."""
+    path = inputs.genome.with_name("reads.bam")
+    if Path(f"{path}.bai").exists():
+        return path
+    random = np.random.default_rng(0)
+    with Genome(inputs.genome) as genome:
+        lengths = genome.lengths
+    header = pysam.AlignmentHeader.from_references(list(lengths), list(lengths.values()))
+    read = pysam.AlignedSegment(header)
+    read.query_name, read.cigarstring, read.query_sequence = "read", "50M", "ACGTA" * 10
+    with pysam.AlignmentFile(str(path), "wb", header=header) as file:
+        for read.reference_id, length in enumerate(lengths.values()):
+            for read.reference_start in np.sort(random.integers(length - 50, size=reads // len(lengths))).tolist():
+                file.write(read)
+    pysam.index(str(path))
+    return path

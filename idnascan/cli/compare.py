@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 import click
 
 from idnascan.cli.call_options import call_options
-from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, chip_option, genome_option, threads_option
+from idnascan.cli.options import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    bed_option,
+    chip_option,
+    genome_option,
+    region_option,
+    threads_option,
+)
 
 if TYPE_CHECKING:
     from idnascan.io.calls import CallOptions
@@ -17,17 +25,19 @@ if TYPE_CHECKING:
 @genome_option
 @click.option("--wgbs", type=INPUT_FILE, help="Measured calls, in any format that `convert` reads.")
 @chip_option
-@click.option("--region", "regions", metavar="CONTIG[:START-END]", multiple=True, help="1-based; may be repeated.")
-@click.option("--regions", "bed", type=INPUT_FILE, help="A BED file of regions.")
+@region_option
+@bed_option
 @click.option("--genes", type=INPUT_FILE, help="GTF or GFF3: adds promoters and gene bodies, and genes to the plot.")
 @click.option("--islands", type=INPUT_FILE, help="A BED file of CpG islands.  [default: found in the sequence]")
-@click.option("--min-coverage", type=click.IntRange(min=0), default=5, help="Fewest reads, after pooling strands.")
-@click.option("--bin", "bin_size", type=click.IntRange(min=1), default=100, help="Bases in a bin.")
+@click.option(
+    "--min-coverage", type=click.IntRange(min=0), metavar="N", default=5, help="Fewest reads, after pooling strands."
+)
+@click.option("--bin", "bin_size", type=click.IntRange(min=1), metavar="N", default=100, help="Bases in a bin.")
 @click.option("--sites", metavar="RULE", help="CpG, CHG, CHH, C, A or MOTIF:OFFSET.  [default: as the track's rows]")
-@click.option("--json", "json_path", type=OUTPUT_FILE, help="Write every figure as JSON.")
+@click.option("--json", "json_path", type=OUTPUT_FILE, help="Write every metric as JSON.")
 @click.option("--plot", type=OUTPUT_FILE, help=".png, .svg or .pdf: tracks for one region up to 500 kb, else curves.")
 @click.option("--disagreements", type=OUTPUT_FILE, help="Write a BED of the bins where track and calls differ most.")
-@click.option("--top", type=click.IntRange(min=1), default=1000, help="Bins in that BED.")
+@click.option("--top", type=click.IntRange(min=1), metavar="N", default=1000, help="Bins in that BED.")
 @call_options
 @threads_option
 def compare(
@@ -61,7 +71,8 @@ def compare(
 
     if disagreements and not wgbs:
         raise click.UsageError("--disagreements needs --wgbs.")
-    check_outputs([json_path, plot, disagreements], [track, genome, wgbs, bed, genes, islands, *chip.values()])
+    inputs = [track, genome, wgbs, bed, genes, islands, call_options.aliases, *chip.values()]
+    check_outputs([json_path, plot, disagreements], inputs)
     if plot:
         from idnascan.plots.comparison import plot_comparison
         from idnascan.plots.style import check_figure_path, save_figure

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from idnascan.cli.call_options import call_options
-from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, genome_option, threads_option
+from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, bed_option, genome_option, region_option, threads_option
 
 if TYPE_CHECKING:
     from idnascan.io.calls import CallOptions
@@ -23,10 +23,12 @@ if TYPE_CHECKING:
     multiple=True,
     help=".tsv, .tsv.gz, .bedGraph, .bedGraph.gz or .bw; may be repeated.  [default: the table on stdout]",
 )
-@click.option("--region", "regions", metavar="CONTIG[:START-END]", multiple=True, help="1-based; may be repeated.")
-@click.option("--regions", "bed", type=INPUT_FILE, help="A BED file of regions.")
+@region_option
+@bed_option
 @click.option("--sites", default="CpG", metavar="RULE", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.")
-@click.option("--min-coverage", type=click.IntRange(min=0), default=1, help="Fewest reads, after pooling strands.")
+@click.option(
+    "--min-coverage", type=click.IntRange(min=0), metavar="N", default=1, help="Fewest reads, after pooling strands."
+)
 @call_options
 @threads_option
 def convert(

@@ -32,11 +32,15 @@ class _TakesFileLists(click.Command):
 def _selection_options(name: str, purpose: str) -> Callable:
     prefix = _SELECTIONS[name]
     texts = click.option(
-        f"--{prefix}region", f"{name}_texts", metavar="REGION", multiple=True,
-        help=f"{purpose}: CONTIG or CONTIG:START-END, 1-based; may be repeated.",
+        f"--{prefix}region", f"{name}_texts", metavar="CONTIG[:START-END]", multiple=True,
+        help=f"{purpose} this region, 1-based and inclusive; may be repeated.",
     )  # fmt: skip
     bed = click.option(
-        f"--{prefix}regions", f"{name}_bed", metavar="BED", type=INPUT_FILE, help="The same, from a file."
+        f"--{prefix}regions",
+        f"{name}_bed",
+        metavar="BED",
+        type=INPUT_FILE,
+        help=f"{purpose} the regions of a BED file.",
     )
     return lambda command: texts(bed(command))
 
@@ -51,12 +55,12 @@ def _selection_options(name: str, purpose: str) -> Callable:
     help="Hypomethylated regions, one file a sample, as soft labels for every CpG.",
 )  # fmt: skip
 @click.option(
-    "-o", "--output", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), required=True,
+    "-o", "--output", metavar="FOLDER", type=click.Path(file_okay=False, path_type=Path), required=True,
     help="The dataset folder to write.",
 )  # fmt: skip
-@_selection_options("regions", "Use only this")
-@_selection_options("validation", "Validate on this")
-@_selection_options("test", "Test on this")
+@_selection_options("regions", "Use only")
+@_selection_options("validation", "Validate on")
+@_selection_options("test", "Test on")
 @click.option("--sites", metavar="RULE", default="CpG", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.")
 @click.option("--window", default=DEFAULT_WINDOW, help="Bases centred on a site that must all be A, C, G or T.")
 @click.option(
@@ -75,7 +79,9 @@ def _selection_options(name: str, purpose: str) -> Callable:
     "--extra-target", "extra_targets", metavar="NAME=PEAKS", multiple=True, callback=named_files,
     help="Peaks that the model also learns to predict while training; may be repeated.",
 )  # fmt: skip
-@click.option("--modification-name", help="For the model's card.  [default: 5mC at a C, 6mA at an A]")
+@click.option(
+    "--modification-name", help="What the model's card calls the modification.  [default: 5mC at a C, 6mA at an A]"
+)
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="For the automatic split, thinning and balancing.")
 @call_options
 @threads_option

@@ -24,6 +24,14 @@ def named_files(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 
 
 genome_option = click.option("--genome", type=INPUT_FILE, required=True, help="FASTA: plain, bgzip or gzip.")
+region_option = click.option(
+    "--region",
+    "regions",
+    metavar="CONTIG[:START-END]",
+    multiple=True,
+    help="1-based and inclusive; may be repeated.  [default: the whole genome]",
+)
+bed_option = click.option("--regions", "bed", type=INPUT_FILE, metavar="BED", help="Regions from a BED file.")
 model_option = click.option("--model", metavar="NAME|FOLDER", help="A name from `idnascan models`, or a model folder.")
 chip_option = click.option(
     "--chip", metavar="NAME=FILE", multiple=True, callback=named_files, help="A ChIP-seq mark; may be repeated."

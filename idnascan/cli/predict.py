@@ -5,12 +5,13 @@ from pathlib import Path
 import click
 
 from idnascan.cli.options import (
-    INPUT_FILE,
+    bed_option,
     chip_option,
     device_option,
     genome_option,
     model_option,
     precision_option,
+    region_option,
     threads_option,
 )
 from idnascan.cli.track_options import command_line, sites_option, tracks_option
@@ -18,14 +19,8 @@ from idnascan.cli.track_options import command_line, sites_option, tracks_option
 
 @click.command()
 @genome_option
-@click.option(
-    "--region",
-    "regions",
-    metavar="CONTIG[:START-END]",
-    multiple=True,
-    help="1-based and inclusive; may be repeated.  [default: the whole genome]",
-)
-@click.option("--regions", "bed", type=INPUT_FILE, metavar="BED", help="Regions from a BED file.")
+@region_option
+@bed_option
 @model_option
 @tracks_option
 @click.option("--bin", "bin_width", type=click.IntRange(1, 2**32), metavar="N", help="Write means over N-base bins.")

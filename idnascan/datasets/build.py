@@ -38,9 +38,11 @@ def make_dataset(genome_path: Path, recipe: Recipe, folder: Path, options: CallO
     """Label, filter and split the sites of a genome, and write them to `folder` for `train` and `evaluate`."""
     if folder.is_file():
         raise IdnascanError(f"{folder} is a file. Give the name of a folder.")
-    check_outputs([folder / name for name in FILES] if folder.is_dir() else [folder], [genome_path, *recipe.inputs])
+    options = options or CallOptions()
+    inputs = [genome_path, options.aliases, *recipe.inputs]
+    check_outputs([folder / name for name in FILES] if folder.is_dir() else [folder], inputs)
     with Genome(genome_path) as genome:
-        dataset = _build(genome, recipe, options or CallOptions(), folder.resolve().name)
+        dataset = _build(genome, recipe, options, folder.resolve().name)
     save_dataset(dataset, folder)
     return dataset
 
@@ -186,6 +188,5 @@ def _stem(path: Path) -> str:
 
 
 def _task(name: str, rule: SiteRule, recipe: Recipe) -> Task:
-    base = rule.motif[rule.offset]
-    modification = recipe.modification_name or _USUAL_MODIFICATIONS.get(base, f"modified {base}")
+    modification = recipe.modification_name or _USUAL_MODIFICATIONS.get(rule.base, f"modified {rule.base}")
     return Task(name, str(rule), modification, score="rank" if recipe.preset == "paper" else "level")

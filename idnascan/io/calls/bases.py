@@ -52,7 +52,7 @@ class Surroundings:
 
     def landing(self, shift: int, strands: NDArray[np.int8]) -> Landing:
         before, here, after = self._bases[self._reach + shift - 1 : self._reach + shift + 2]
-        base = ALPHABET.index(self._rule.motif[self._rule.offset])
+        base = ALPHABET.index(self._rule.base)
         plus, minus = (here == base) & (strands >= 0), (here == T - base) & (strands <= 0)
         cpg = (plus & (after == G)) | (minus & (before == C)) if base == C else np.zeros(len(here), dtype=bool)
         return Landing(here != N, plus, minus, cpg)

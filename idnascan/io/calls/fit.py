@@ -42,14 +42,9 @@ def wrong_assembly(path: Path, hits: int, checked: int, rule: SiteRule) -> Idnas
     """The error for rows that do not lie on the modified base."""
     return IdnascanError(
         f"{path} does not fit the genome: {hits / max(checked, 1):.0%} of {checked:,} rows lie on "
-        f"{_base_name(rule)} of their strand, and no shift by one base mends that. The calls are probably of another "
+        f"{rule.base}s of their strand, and no shift by one base mends that. The calls are probably of another "
         "assembly: give the genome that the reads were aligned to."
     )
-
-
-def _base_name(rule: SiteRule) -> str:
-    base = rule.motif[rule.offset]
-    return f"an {base}" if base == "A" else f"a {base}"
 
 
 def choose_base(

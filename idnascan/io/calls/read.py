@@ -54,7 +54,7 @@ def read_calls(
     share = 1 if wanted is None else sum(end - start for _, start, end in wanted) / sum(genome.lengths.values())
     wanted = None if share == 1 else wanted
     with (
-        open_calls(path, genome, options, rule.motif[rule.offset]) as file,
+        open_calls(path, genome, options, rule.base) as file,
         progress_bar(None, " rows", path.name) as bar,
     ):
         locator = Locator(file, genome, rule, options, None if wanted is None else KeySpans(wanted, genome))
