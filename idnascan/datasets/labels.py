@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +55,8 @@ def pool(first: Evidence, second: Evidence) -> Evidence:
         return first if len(first.loci) else second
     places = np.searchsorted(first.loci, second.loci)
     new = first.loci[places.clip(max=len(first.loci) - 1)] != second.loci
-    pooled = Evidence(*(np.insert(ours, places[new], theirs[new]) for ours, theirs in zip(first, second, strict=True)))
+    columns: Iterable[tuple[Any, Any]] = zip(first, second, strict=True)
+    pooled = Evidence(*(np.insert(ours, places[new], theirs[new]) for ours, theirs in columns))
     shared = (places + np.cumsum(new))[~new]
     added_reads = second.reads[~new]
     pooled.reads[shared] += added_reads
