@@ -56,6 +56,11 @@ class SiteRule:
         return names.get((self.motif, self.offset), f"{self.motif}:{self.offset}")
 
     @property
+    def base(self) -> str:
+        """The letter that is modified."""
+        return self.motif[self.offset]
+
+    @property
     def paired(self) -> bool:
         """Whether the two strands make one site, as they do for a CpG alone."""
         return (self.motif, self.offset) == ("CG", 0)

@@ -17,7 +17,7 @@ METRICS = ("acc", "sn", "sp", "mcc", "auroc", "average_precision", "pearson", "s
     multiple=True,
     help="A model; may be repeated.  [default: the bundled model named as each set is]",
 )
-@click.option("--negatives", type=INPUT_FILE, help="Unmethylated windows; DATA is then the methylated ones.")
+@click.option("--negatives", type=INPUT_FILE, help="Unmethylated sequences; DATA is then the methylated ones.")
 @click.option(
     "--split",
     type=click.Choice(("test", "validation", "train", "all"), case_sensitive=False),

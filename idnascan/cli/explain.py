@@ -64,7 +64,7 @@ def mutagenesis(run: Run, span: int | None) -> None:
 @click.option(
     "--confident-sites", type=click.IntRange(min=10), default=300, help="Sites of each class that propose words."
 )
-@click.option("--max-motifs", type=click.IntRange(1, 20), default=5, help="For each class.")
+@click.option("--max-motifs", type=click.IntRange(1, 20), default=5, help="Most motifs for each class.")
 @alpha_option
 def motifs(run: Run, **settings: Any) -> None:
     """Motifs that the model relies on and that tell the classes apart.

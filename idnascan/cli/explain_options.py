@@ -1,5 +1,6 @@
 """What the parts of `idnascan explain` share: their inputs, their model and their folder of results."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -62,16 +63,26 @@ def analysis(
             required=True,
             help=f"A folder for {', '.join(tables)} and the figure.",
         ),
-        click.option("--figure-format", type=click.Choice(("png", "svg", "pdf"), case_sensitive=False), default="png"),
+        click.option(
+            "--figure-format",
+            type=click.Choice(("png", "svg", "pdf"), case_sensitive=False),
+            default="png",
+            help="The figures' file type.",
+        ),
         click.option(
             "--max-sites",
             type=click.IntRange(min=1),
             default=max_sites,
-            help=f"Of more sites than this, take a random sample.{max_sites_note}",
+            help=f"Sample at random down to this many sites.{max_sites_note}",
         ),
         click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For every random choice."),
         device_option,
-        click.option("--precision", type=click.Choice(PRECISIONS, case_sensitive=False), default=precision),
+        click.option(
+            "--precision",
+            type=click.Choice(PRECISIONS, case_sensitive=False),
+            default=precision,
+            help="Lower precisions are faster, but can hide small effects.",
+        ),
         threads_option,
     ]
 
@@ -106,3 +117,4 @@ def _start(part: str, tables: tuple[str, ...], values: dict[str, Any]) -> Iterat
     check_outputs(outputs, [*selection.input_files, values.get("database")])
     with atomic_folder(output) as folder:
         yield Run(selection, model, folder, figure_name)
+    logging.getLogger(__name__).info(f"Wrote {output}.")

@@ -1,13 +1,15 @@
-import json
 import logging
+from ast import literal_eval
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from idnascan.cli.options import INPUT_FILE, device_option, threads_option
 
-COUNT = click.IntRange(min=1)
+count_option = partial(click.option, metavar="N", type=click.IntRange(min=1))
 CHOICES = ("kmers", "window", "width", "layers", "repeats", "members", "epochs", "batch_size", "learning_rate", "seed")
 
 
@@ -18,26 +20,40 @@ def _kmers(ctx: click.Context, param: click.Parameter, text: str | None) -> tupl
 def _assignments(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
     pairs = [text.partition("=")[::2] for text in texts]
     try:
-        return {name.replace("-", "_"): value if value.isalpha() else json.loads(value) for name, value in pairs}
-    except ValueError:
+        return {name.replace("-", "_"): value if value.isalpha() else literal_eval(value) for name, value in pairs}
+    except (ValueError, SyntaxError, TypeError):
         raise click.BadParameter("write NAME=VALUE, such as dropout=0.2 or context_dilations=[1,4,16].") from None
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The model folder to write.")
-@click.option("--negatives", type=INPUT_FILE, help="Unmodified sequences; DATA then holds the modified ones.")
-@click.option("--arch", type=click.Choice(["fusion", "itlm", "cnn"], False), help="[default: fusion; cnn for windows]")
-@click.option("--preset", type=click.Choice(["abf", "itlm"], False), help="A paper's own settings.")
+@click.option(
+    "-o", "--output", metavar="FOLDER", required=True, type=click.Path(path_type=Path), help="The model to write."
+)
+@click.option("--negatives", type=INPUT_FILE, help="Unmethylated sequences; DATA is then the methylated ones.")
+@click.option(
+    "--arch",
+    type=click.Choice(["fusion", "itlm", "cnn"], False),
+    help="The kind of network.  [default: fusion; cnn for labelled windows]",
+)
+@click.option("--preset", type=click.Choice(["abf", "itlm"], False), help="A paper's own settings; abf is for DNABERT.")
 @click.option("--kmers", metavar="K[,K]", callback=_kmers, help="The fusion's towers, 3 to 6.  [default: 3,6]")
-@click.option("--window", type=COUNT, help="Bases that the towers read.  [default: 71, or the data's own]")
-@click.option("--width", type=COUNT, help="Size of the hidden vectors.")
-@click.option("--layers", type=COUNT, help="Encoder layers, or the cnn's blocks.")
-@click.option("--repeats", type=COUNT, help="Copies of the window that ITLM reads.  [default: 3]")
-@click.option("--members", type=COUNT, help="Networks to train and average.  [default: 1]")
-@click.option("--context/--no-context", default=None, help="Read 4 kb on each side.  [default: for a genome dataset]")
-@click.option("--inputs", type=click.Choice(["sequence", "signal", "both"], False), help="[default: all the data has]")
-@click.option("--fgm/--no-fgm", default=None, help="Adversarial training.  [default: with --dnabert]")
+@count_option("--window", help="Bases that the towers read.  [default: 71, or the data's own]")
+@count_option("--width", help="Size of the hidden vectors.  [default: 32 to 128, by the network]")
+@count_option("--layers", help="Encoder layers, or the cnn's blocks.  [default: 1 to 6, by the network]")
+@count_option("--repeats", help="Copies of the window that ITLM reads.  [default: 3]")
+@count_option("--members", help="Networks to train and average.  [default: 1]")
+@click.option(
+    "--context/--no-context",
+    default=None,
+    help="Read 4 kb a side.  [default: on for a genome dataset, unless the starting weights lack it]",
+)
+@click.option(
+    "--inputs",
+    type=click.Choice(["sequence", "signal", "both"], False),
+    help="Read bases, ChIP-seq or both.  [default: all the data has]",
+)
+@click.option("--fgm/--no-fgm", default=None, help="Adversarial training.  [default: on with --dnabert]")
 @click.option("--init", metavar="MODEL", help="Fine-tune this model.")
 @click.option("--dnabert", metavar="NAME|FOLDER", multiple=True, help="Start a tower from DNABERT; once or twice.")
 @click.option("--import-abf", type=INPUT_FILE, help="Convert this iDNA-ABF checkpoint, trained on DATA; no training.")
@@ -46,15 +62,27 @@ def _assignments(ctx: click.Context, param: click.Parameter, texts: tuple[str, .
 @click.option(
     "--sites", "site_rule", metavar="RULE", help="Sites to draw from a FASTA.  [default: the teacher's, or C]"
 )
-@click.option("--max-sites", type=COUNT, default=1_000_000, help="Most sites to draw from a FASTA.")
-@click.option("--folds", type=click.IntRange(min=0), default=0, help="Cross-validate first, in this many folds.")
+@count_option("--max-sites", help="Most sites to draw from a FASTA.  [default: 1000000]")
+@click.option("--folds", metavar="N", type=click.IntRange(min=0), default=0, help="Cross-validate first, in N folds.")
 @click.option("--final-fit", is_flag=True, help="Train on the validation part too, with no early stopping.")
-@click.option("--epochs", type=COUNT, help="Most passes over the data.  [default: 5 to 30, by its size]")
-@click.option("--batch-size", type=COUNT, help="Sites in one step.")
-@click.option("--learning-rate", type=click.FloatRange(min=0, min_open=True), help="The peak rate.")
-@click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Repeats the result on a CPU.")
-@click.option("--set", "choices", metavar="NAME=VALUE", multiple=True, callback=_assignments, help="Any other setting.")
-@click.option("--keep-epochs", is_flag=True, help="Keep each epoch's model in OUTPUT/epochs.")
+@count_option("--epochs", help="Most passes over the data.  [default: 5 to 30, by its size]")
+@count_option("--batch-size", help="Sites in one step.  [default: 16 to 4096, by the data's size]")
+@click.option(
+    "--learning-rate",
+    metavar="RATE",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="The peak rate.  [default: by the network]",
+)
+@click.option("--seed", metavar="N", type=click.IntRange(0, 2**32 - 1), help="For every random choice.  [default: 0]")
+@click.option(
+    "--set",
+    "choices",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_assignments,
+    help="Any other setting, such as dropout=0.2; docs/training.md lists them.",
+)
+@click.option("--keep-epochs", is_flag=True, help="Keep each epoch's model in FOLDER/epochs.")
 @click.option("--resume", is_flag=True, help="Go on with a run that was stopped.")
 @device_option
 @threads_option
@@ -71,14 +99,21 @@ def train(data: tuple[Path, ...], output: Path, negatives: Path | None, import_a
     if import_abf:
         from idnascan.training.abf_import import import_abf_model
 
+        context = click.get_current_context()
+        for param in context.command.params:
+            if param.name in given and context.get_parameter_source(param.name) is ParameterSource.COMMANDLINE:
+                raise click.UsageError(
+                    f"--import-abf does no training, so it takes no {param.opts[0]}. Import first, then use --init."
+                )
         card = import_abf_model(import_abf, data, output, negatives)
     else:
         from idnascan.plots.learning import plot_learning_curves
         from idnascan.plots.style import save_figure
+        from idnascan.training.model_folder import CURVES_FILE
 
         given["choices"] |= {name: value for name in CHOICES if (value := given.pop(name)) is not None}
         card, history = train_model(data, output, TrainingOptions(**given), negatives)
-        save_figure(plot_learning_curves(history, card.recipe["chosen_epoch"]), output / "learning_curves.png", 150)
+        save_figure(plot_learning_curves(history, card.recipe["chosen_epoch"]), output / CURVES_FILE, 150)
     for task in card.tasks:
         if task.metrics:
             click.echo("\n".join([task.name, *describe_metrics(task.metrics)]))

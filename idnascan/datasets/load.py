@@ -3,17 +3,20 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from idnascan.datasets.examples import GRID, TEST, VALIDATION, Examples, SiteTable
 from idnascan.datasets.sources import Source, find_sources
-from idnascan.datasets.store import load_dataset
+from idnascan.datasets.splits import SPLIT_NAMES
+from idnascan.datasets.store import load_dataset, site_coordinates
 from idnascan.datasets.windows import read_windows, row_keys
 from idnascan.errors import IdnascanError
 from idnascan.models.card import Task
-from idnascan.sequence import N
+from idnascan.sequence import C, N
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +27,8 @@ def load_examples(paths: Sequence[Path], negatives: Path | None = None, seed: in
     """Examples from dataset folders, benchmark folders and labelled files; or from positives and `negatives`.
 
     A set's validation rows depend only on that set and `seed`. A window that any set holds out is dropped from the
-    training rows of all, and a test window from their validation rows too.
+    training rows of all, and a test window from their validation rows too. Datasets of one genome must hold out
+    the same regions.
     """
     sources = find_sources(paths, negatives)
     if len(sources) > MAX_TASKS:
@@ -33,6 +37,7 @@ def load_examples(paths: Sequence[Path], negatives: Path | None = None, seed: in
         raise IdnascanError("Folders from `idnascan dataset` and labelled windows cannot be mixed. Give one kind.")
     sets = [load_source(source, seed) for source in sources]
     if sets[0].from_genome:
+        _refuse_unlike_splits([source.path for source in sources])
         return _join(sets, GRID)
     window = min(examples.window for examples in sets)
     if any(examples.window > window for examples in sets):
@@ -48,6 +53,27 @@ def load_source(source: Source, seed: int = 0) -> Examples:
     if len(examples.tasks) == 1:
         examples = replace(examples, tasks=[replace(examples.tasks[0], name=source.name)])
     return examples
+
+
+def _refuse_unlike_splits(folders: list[Path]) -> None:
+    for first, second in combinations(folders, 2):
+        if _held_out(first) != _held_out(second) and np.isin(_landmarks(first), _landmarks(second)).any():
+            raise IdnascanError(
+                f"{first} and {second} come from one genome but hold out different regions, so one would train on "
+                f"what the other tests. Build {second} again with --test-regions {first / 'test.bed'} "
+                f"--validation-regions {first / 'validation.bed'}."
+            )
+
+
+def _held_out(folder: Path) -> list[set[bytes]]:
+    return [set((folder / f"{SPLIT_NAMES[part]}.bed").read_bytes().splitlines()) for part in (VALIDATION, TEST)]
+
+
+def _landmarks(folder: Path) -> NDArray[np.uint64]:
+    """Hashes of some cells' bases and coordinates. Only datasets of one genome share any, whatever its name."""
+    cells = load_dataset(folder).codes.reshape(-1, GRID)
+    chosen = np.flatnonzero((cells[:, 0] == C) & (cells[:, 1] == C) & (cells[:, -1] != N))
+    return row_keys(cells[chosen]) + site_coordinates(folder, chosen * GRID)[1].astype(np.uint64)
 
 
 def _cut(examples: Examples, window: int) -> Examples:

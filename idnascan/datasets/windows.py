@@ -136,13 +136,12 @@ def _choose_validation(keys: NDArray[np.uint64], levels: NDArray[np.float32], se
 
 
 def _describe(name: str, rule: SiteRule, molecule: Literal["DNA", "RNA"], levels: NDArray[np.float32]) -> Task:
-    base = rule.motif[rule.offset]
     words = re.split("[^a-z0-9]+", name.lower())
-    stated = (modification for modification in _MODIFICATIONS[base] if modification.lower() in words)
+    stated = (modification for modification in _MODIFICATIONS[rule.base] if modification.lower() in words)
     return Task(
         name=name,
         site_rule=str(rule),
-        modification=next(stated, _USUAL_MODIFICATION[molecule, base]),
+        modification=next(stated, _USUAL_MODIFICATION[molecule, rule.base]),
         molecule=molecule,
         score="rank" if ((levels == 0) | (levels == 1)).all() else "level",
     )

@@ -1,6 +1,5 @@
 """In-silico mutagenesis: how each substitution near a site changes its score."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TextIO
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from idnascan.datasets.predict import BATCH_BASES
 from idnascan.explain.targets import BASE_COLUMNS, Targets, one_site, stretch_length
 from idnascan.progress import progress_bar
-from idnascan.sequence import ALPHABET, Codes, N, T, reverse_complement
+from idnascan.sequence import ALPHABET, Codes, N, T
 from idnascan.sites import IUPAC, SiteRule, Sites
 
 if TYPE_CHECKING:
@@ -64,21 +63,15 @@ def mutate_sites(model: "Model", targets: Targets, span: int | None = None) -> I
     pooled = int(targets.pools_strands(card))  # The other strand's window is centred on the G.
     offsets = np.arange(-card.flank, card.flank + pooled + 1)
     offsets = offsets if span is None else offsets[np.abs(offsets) <= span]
-    in_window = (offsets >= -(card.window // 2)) & (offsets <= card.window // 2 + pooled)
     keeps_site = _keeps_site(card.task.rule, offsets)
     step = max(_EDITS_PER_BATCH // (3 * len(offsets)), 1)
     for start in range(0, len(targets), step):
         batch = targets.select(slice(start, start + step))
         scores, references = batch.scores(model), _bases_at(batch, offsets)
-        alternatives = references[:, :, None] ^ _OTHER_BASES
-        effects = np.zeros(alternatives.shape, dtype=np.float32)
-        edited = score_substitutions(model, batch, offsets[in_window], alternatives[:, in_window])
-        effects[:, in_window] = edited - scores[:, None, None]
+        alternatives = (references % N)[:, :, None] ^ _OTHER_BASES  # An N gets any bases; its rows are dropped.
+        effects = score_substitutions(model, batch, offsets, alternatives) - scores[:, None, None]
         for index, reference in enumerate(references):
             known = reference != N
-            if (far := known & ~in_window).any():
-                site = batch.select(slice(index, index + 1))
-                effects[index, far] = _context_effects(model, site, offsets[far], alternatives[index, far])
             by_base = np.zeros((known.sum(), N), dtype=np.float32)
             np.put_along_axis(by_base, alternatives[index, known], effects[index, known], axis=1)
             yield Mutagenesis(float(scores[index]), offsets[known], reference[known], by_base, keeps_site[known])
@@ -88,12 +81,8 @@ def score_substitutions(
     model: "Model", targets: Targets, offsets: NDArray[np.int64], bases: Codes
 ) -> NDArray[np.float32]:
     """The score with each of `bases`, [sites, offsets, choices], put in alone. Both are on the site's strand."""
-    if model.card.has_context:
-        from idnascan.nets.context_sharing import sharing_context
-
-        model = copy.copy(model)
-        model.network = sharing_context(model.network)
-        model.batch_bases *= 4  # Cells are shared only within a piece.
+    model = model.sharing_cells()
+    model.batch_bases *= 4  # Cells are shared only within a piece.
     sites, columns, _ = (index.ravel() for index in np.indices(bases.shape))
     scores = np.empty(bases.size, dtype=np.float32)
     step = max(BATCH_BASES // stretch_length(model.card), 1)
@@ -164,27 +153,3 @@ def _keeps_site(rule: SiteRule, offsets: NDArray[np.int64]) -> NDArray[np.bool_]
     for offset, letter in enumerate(rule.motif, -rule.offset):
         keeps[offsets == offset] = [base in IUPAC[letter] for base in ALPHABET[:N]]
     return keeps
-
-
-def _context_effects(model: "Model", site: Targets, offsets: NDArray[np.int64], bases: Codes) -> NDArray[np.float32]:
-    """The effects of `bases`, [offsets, choices], put in outside the window; the mean over the site's strands."""
-    import torch
-
-    from idnascan.nets.context_edits import context_effects
-    from idnascan.nets.network import Batch
-
-    (row,), (place,) = site.stretches(model.card)
-    if site.sites.reverse[0]:
-        row, place = reverse_complement(row), len(row) - 1 - place
-    places, new_bases = place + offsets.repeat(bases.shape[1]), bases.ravel()
-    strands = [(row, place, places, new_bases)]
-    if site.pools_strands(model.card):
-        strands.append((reverse_complement(row), len(row) - 2 - place, len(row) - 1 - places, T - new_bases))
-    signal = np.empty((1, 0), dtype=np.float32) if site.signal is None else site.signal
-
-    effects = []
-    for codes, position, *edits in strands:
-        arrays = (codes, [position], signal, [model.card.task_index], *edits)
-        tensors = [torch.tensor(array, device=model.device) for array in arrays]
-        effects.append(context_effects(model.network, Batch(*tensors[:4]), *tensors[4:]).cpu().numpy())
-    return np.mean(effects, axis=0).reshape(bases.shape)

@@ -20,6 +20,7 @@ from idnascan.models.pieces import cut_stretch, values_per_site
 from idnascan.models.precision import DTYPES, EIGHT_BIT, choose_device, default_precision, heavy_modules, place
 from idnascan.models.self_check import SAMPLE_SIZES, SelfCheck
 from idnascan.models.weights import load_network
+from idnascan.nets.context_sharing import sharing_context
 from idnascan.nets.network import Batch, Network
 from idnascan.nets.tokens import reverse_complement
 from idnascan.sequence import Codes, N
@@ -57,6 +58,13 @@ class Model:
         """Another task of the same network."""
         other = copy.copy(self)
         other.card = choose_task(self.card, name)
+        return other
+
+    def sharing_cells(self) -> "Model":
+        """A copy that is faster for sites that lie far apart or in near-copies of one stretch; slower for a scan."""
+        other = copy.copy(self)
+        if self.card.has_context:
+            other.network = sharing_context(self.network)
         return other
 
     def predict(self, codes: Codes, sites: Sites, signal: Floats | None = None) -> Floats:

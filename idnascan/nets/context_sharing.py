@@ -1,4 +1,4 @@
-"""The context branch for a batch of near-copies, such as a stretch of the reference and its variants.
+"""The context branch for lone sites, and for near-copies such as a stretch of the reference and its variants.
 
 The plain branch computes every cell of every layer. This one gives the same numbers from far fewer: it computes only
 the cells that some site depends on, and a cell whose bases repeat those of an earlier cell is taken from there.
@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from idnascan.nets.convolution import Context, ResidualBlock
 from idnascan.nets.network import Network
+from idnascan.sequence import N
 
 
 def sharing_context(network: Network) -> Network:
@@ -33,10 +34,15 @@ class _SharingContext(nn.Module):
     def forward(self, codes: Tensor, positions: Tensor) -> Tensor:
         stride, reach = self.plain.stride, self.plain.reach
         steps = torch.arange(3, device=codes.device)
-        lags = [_lags(codes.unfold(0, stride + self.plain.k - 1, stride))]
+        bins = codes.unfold(0, stride + self.plain.k - 1, stride)
+        lags, blank = [_lags(bins)], bins.amin(1) == N
         for block in self.blocks:
-            first, middle, last = lags[-1].unfold(0, len(lags[-1]) - 2 * block.trim, block.trim)
-            lags.append(first * ((first == middle) & (middle == last)))
+            places = len(blank) - 2 * block.trim
+            first, middle, last = lags[-1].unfold(0, places, block.trim)
+            # Cells that see only Ns, as round short contigs, all equal the first such cell.
+            blank = blank[:places] & blank[block.trim : -block.trim] & blank[-places:]
+            since_blank = torch.arange(places, device=codes.device) - blank.byte().argmax()
+            lags.append(torch.where(blank, since_blank, first * ((first == middle) & (middle == last))))
 
         # From the top down: which cells each layer computes, and where the layer above finds them.
         cells, phases = (positions - stride // 2) // stride - reach, (positions - stride // 2) % stride
@@ -63,10 +69,11 @@ class _SharingContext(nn.Module):
 def _lags(bins: Tensor) -> Tensor:
     """For each row of bases, how far back the first equal row lies; 0 if it is the first."""
     index = torch.arange(len(bins), device=bins.device)
-    weights = torch.randint(2**50, (bins.shape[1],), generator=torch.Generator().manual_seed(0)).to(bins.device)
-    _, groups = (bins * weights).sum(1).unique(return_inverse=True)
-    firsts = index.scatter_reduce(0, groups, index, "amin", include_self=False)[groups]
-    return (index - firsts) * (bins == bins[firsts]).all(1)  # The sums are only a hash.
+    words = functional.pad(bins, (0, -bins.shape[1] % 8)).contiguous().view(torch.int64)  # Eight bases at a time.
+    weights = torch.randint(2**62, (words.shape[1],), generator=torch.Generator().manual_seed(0)) | 1
+    _, groups = (words * weights.to(bins.device)).sum(1).unique(return_inverse=True)
+    firsts = index.scatter_reduce(0, groups, index, "amin", include_self=False).index_select(0, groups)
+    return (index - firsts) * (words == words.index_select(0, firsts)).all(1)  # The sums are only a hash.
 
 
 def _distinct(wanted: Tensor, lags: Tensor) -> tuple[Tensor, Tensor]:

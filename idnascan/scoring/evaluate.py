@@ -137,9 +137,9 @@ def _load_part(source: Source, part: str, seed: int) -> Examples:
 def _why_unfit(card: Card, examples: Examples) -> str:
     """A model of another base is refused. One of another motif is only noted, as in a test of transfer."""
     rule, task = card.task.rule, examples.tasks[0]
-    if rule.motif[rule.offset] != (base := task.rule.motif[task.rule.offset]):
+    if rule.base != task.rule.base:
         return (
-            f"The model {card.task.name} scores {rule} sites, but {task.name} has {base} as its centre base. "
+            f"The model {card.task.name} scores {rule} sites, but {task.name} has {task.rule.base} as its centre base. "
             "Choose a model of that base from `idnascan models`."
         )
     if strangers := np.count_nonzero(~fits_rule(examples, rule)):

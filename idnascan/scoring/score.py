@@ -79,7 +79,7 @@ def _describe_fault(sequences: Sequences, index: int, card: Card) -> str:
     found = decode(codes[max(middle - rule.offset, 0) : middle - rule.offset + len(rule.motif)])
     return (
         f"{where} has {found} at its centre (base {middle + 1:,}), but the model {name} scores {rule} sites. "
-        f"Put the site's {rule.motif[rule.offset]} in the middle, or choose another model."
+        f"Put the site's {rule.base} in the middle, or choose another model."
     )
 
 
@@ -121,6 +121,7 @@ def score_sequences(
 
 
 def _predict(sequences: Sequences, rows: NDArray[np.intp], model: "Model") -> NDArray[np.float32]:
+    model = model.sharing_cells()
     flank, stride = model.card.flank, model.card.stride
     # Spare bases go in whole strides, so that the pooling grid stays anchored to each sequence's start.
     halves = flank + (sequences.lengths[rows] // 2 - flank) % stride

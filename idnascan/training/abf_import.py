@@ -6,10 +6,11 @@ from pathlib import Path
 
 from idnascan.datasets.load import load_examples
 from idnascan.errors import IdnascanError
-from idnascan.io.output import atomic_folder, check_outputs
+from idnascan.io.output import check_outputs
 from idnascan.models.abf import load_abf_checkpoint
 from idnascan.models.card import Card
-from idnascan.models.weights import new_card, save_network
+from idnascan.models.weights import new_card
+from idnascan.training.model_folder import write_model_folder
 
 
 def import_abf_model(checkpoint: Path, data: Sequence[Path], output: Path, negatives: Path | None = None) -> Card:
@@ -21,5 +22,4 @@ def import_abf_model(checkpoint: Path, data: Sequence[Path], output: Path, negat
     network = load_abf_checkpoint(checkpoint, examples.window)
     task = replace(examples.tasks[0], name=output.resolve().name)
     sources = [f"iDNA-ABF checkpoint {checkpoint.name} (Jin et al. 2022)", *examples.sources]
-    with atomic_folder(output) as temporary:
-        return save_network(network, new_card(network.shape, [task], training_data=sources), temporary)
+    return write_model_folder(network, new_card(network.shape, [task], training_data=sources), output, history=[])

@@ -30,6 +30,8 @@ def open_work_folder(output: Path, job: dict[str, Any], resume: bool) -> Path:
     """The folder beside `output` that holds an unfinished run. `job` is everything that decides the result."""
     folder = output.resolve().with_name(f"{output.resolve().name}.training")
     wanted = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
+    if folder.exists() and not (folder / JOB_FILE).exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise IdnascanError(f"{folder} is in the way of this run's checkpoints. Rename it, or choose another output.")
     if any(folder.glob("*.safetensors")):
         if not resume:
             raise IdnascanError(

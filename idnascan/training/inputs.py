@@ -20,15 +20,17 @@ from idnascan.training.settings import TrainingOptions
 logger = logging.getLogger(__name__)
 
 MIN_TRAINING_SITES = 10
+MAX_DRAWN_SITES = 1_000_000
 TEACHER_BATCH = 20_000
 
 
 def load_training_examples(paths: Sequence[Path], negatives: Path | None, options: TrainingOptions) -> Examples:
     """Training and validation examples. Test examples are dropped here, so nothing later can read them."""
-    if options.pretrain and (options.teacher or options.folds):
-        raise IdnascanError("--pretrain uses no labels, so it takes neither --teacher nor --folds.")
-    if options.site_rule and not (options.pretrain or options.teacher):
-        raise IdnascanError("--sites goes with --teacher or --pretrain. Labelled data brings its own sites.")
+    draws_sites = options.pretrain or (options.teacher and not all(path.is_dir() for path in paths))
+    if not draws_sites and (options.site_rule or options.max_sites):
+        raise IdnascanError("--sites and --max-sites draw from a FASTA, for --teacher or --pretrain. Leave them out.")
+    if draws_sites and negatives:
+        raise IdnascanError("--teacher and --pretrain use no labels, so they take no --negatives.")
     if options.teacher:
         examples = _taught_examples(paths, negatives, options)
     elif options.pretrain:
@@ -54,7 +56,7 @@ def _sample(paths: Sequence[Path], rule: SiteRule, window: int, flank: int, opti
 
     if len(paths) != 1 or paths[0].is_dir():
         raise IdnascanError("Give one FASTA file to draw sequence from.")
-    return sample_genome(paths[0], rule, window, flank, options.max_sites, options.seed)
+    return sample_genome(paths[0], rule, window, flank, options.max_sites or MAX_DRAWN_SITES, options.seed)
 
 
 def _taught_examples(paths: Sequence[Path], negatives: Path | None, options: TrainingOptions) -> Examples:
@@ -67,7 +69,12 @@ def _taught_examples(paths: Sequence[Path], negatives: Path | None, options: Tra
     else:
         rule = SiteRule.parse(options.site_rule) if options.site_rule else card.task.rule
         examples = _sample(paths, rule, card.window, card.flank, options)
-        tasks = [replace(card.task, site_rule=str(rule), metrics={})]
+        # What the teacher's card says of its own accuracy is not true of the student.
+        scan_rule = "" if options.site_rule else card.task.scan_rule
+        tasks = [replace(card.task, site_rule=str(rule), scan_rule=scan_rule, description="", metrics={}, notes=[])]
+    for task in tasks:
+        if task.rule.base != card.task.rule.base:
+            raise IdnascanError(f"The teacher scores {card.task.rule} sites, so it cannot label {task.rule} sites.")
     logger.info(f"Scoring {len(examples.sites):,} sites with the teacher.")
     levels = np.empty(len(examples.sites), dtype=np.float32)
     with progress_bar(len(levels), "site", "Teacher") as bar:

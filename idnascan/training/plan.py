@@ -3,8 +3,7 @@
 import logging
 import math
 from dataclasses import asdict, fields
-from difflib import get_close_matches
-from typing import Any, get_args
+from typing import Any
 
 from idnascan.datasets.examples import TRAIN, Examples
 from idnascan.errors import IdnascanError
@@ -35,8 +34,6 @@ _PRESETS: dict[str, dict[str, Any]] = {
     },
 }  # fmt: skip
 _SHAPE_FIELDS = {item.name: item.default for item in fields(Architecture)}
-_TYPES = {item.name: item.type for item in (*fields(Architecture), *fields(Settings))}
-_FROM_DATA = {"kind", "tasks", "extra_outputs", "signal_features"}
 # Changing any of these would throw a starting model's weights away.
 _FIXED_BY_WEIGHTS = ("kind", "kmers", "width", "layers", "heads", "head_size", "feed_forward", "repeats", "members")
 
@@ -45,44 +42,13 @@ def plan_training(
     examples: Examples, options: TrainingOptions, start: Architecture | None = None
 ) -> tuple[Architecture, Settings]:
     """`start` is the shape of the weights to begin from, if any."""
-    chosen = _chosen_values(options)
+    chosen = _PRESETS.get(options.preset or "", {}) | options.choices
     shape = _plan_shape(examples, options, start, {k: v for k, v in chosen.items() if k in _SHAPE_FIELDS})
     defaults = _default_settings(examples, options, shape, start is not None)
     settings = defaults | {name: value for name, value in chosen.items() if name not in _SHAPE_FIELDS}
     if options.fgm is not None:
         settings["fgm_epsilon"] = (settings.get("fgm_epsilon") or 1.0) if options.fgm else 0.0
     return shape, Settings(**settings)
-
-
-def _check_value(name: str, value: Any) -> None:
-    wanted = _TYPES[name]
-    if name == "schedule":
-        is_valid, rule = value in get_args(wanted), "cosine or constant"
-    elif wanted is float:
-        is_share = name.endswith(("dropout", "_rate", "averaging"))
-        is_valid = isinstance(value, int | float) and 0 <= value < (1 if is_share else math.inf)
-        rule = "a number from 0 to under 1" if is_share else "a number, 0 or more"
-    elif wanted is int:
-        least = 0 if name in ("seed", "context_width") else 1
-        is_valid, rule = isinstance(value, int) and value >= least, f"a whole number, {least} or more"
-    else:
-        is_valid = isinstance(value, list | tuple) and all(isinstance(n, int) and n > 0 for n in value) and bool(value)
-        rule = "a list of positive whole numbers, such as [3,6]"
-    if not is_valid:
-        raise IdnascanError(f"The setting {name} must be {rule}, not {value!r}.")
-
-
-def _chosen_values(options: TrainingOptions) -> dict[str, Any]:
-    known = _TYPES.keys() - _FROM_DATA
-    for name in options.choices.keys() - known:
-        near = get_close_matches(name, known, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(sorted(known))}."
-        raise IdnascanError(f"There is no setting {name}. {hint}")
-    for name, value in options.choices.items():
-        _check_value(name, value)
-    if options.preset and options.arch not in (None, "fusion" if options.preset == "abf" else "itlm"):
-        raise IdnascanError(f"--preset {options.preset} does not go with --arch {options.arch}.")
-    return _PRESETS.get(options.preset or "", {}) | options.choices
 
 
 def _default_kind(examples: Examples, options: TrainingOptions, start: Architecture | None) -> str:
@@ -115,6 +81,8 @@ def _plan_shape(
         raise IdnascanError(f"--window {values['window']} is wider than the data's windows of {examples.window} bases.")
     if kind != "fusion" and "kmers" in chosen:
         raise IdnascanError("--kmers goes with --arch fusion.")
+    if kind == "cnn" and "repeats" in chosen:
+        raise IdnascanError("--repeats goes with --arch itlm.")
 
     inputs = options.inputs or ("both" if examples.marks else "sequence")
     if inputs != "sequence" and not examples.marks:
@@ -129,13 +97,16 @@ def _plan_shape(
     suits_context = start.context_width > 0 if start else kind == "fusion" and examples.from_genome
     by_default = suits_context and inputs != "signal" and not (options.preset or options.pretrain)
     with_context = Architecture(**values | {"context_width": values["context_width"] or CONTEXT_WIDTH})
+    if start and not suits_context and options.context is None and with_context.flank <= examples.flank:
+        logger.info("The starting weights read the window alone, so this model does too. --context adds 4 kb a side.")
     if options.context or (options.context is None and by_default):
         if with_context.flank <= examples.flank and examples.from_genome:
             return with_context
         lack = f"The context reads {with_context.flank:,} bases on each side, but the data holds {examples.flank:,}"
         if options.context:
             raise IdnascanError(f"{lack}. Build a dataset from a genome with a larger --flank.")
-        logger.info(f"{lack}, so the model reads the window alone.")
+        if not options.teacher:  # A student reads as much as its teacher.
+            logger.info(f"{lack}, so the model reads the window alone.")
     if not values["kmers"] and kind != "cnn" and inputs != "signal":
         raise IdnascanError("The starting model reads ChIP-seq alone, so it needs --inputs signal.")
     return Architecture(**values | {"context_width": 0})

@@ -51,8 +51,8 @@ class TrainingOptions:
     teacher: str | None = None
     pretrain: bool = False
     site_rule: str | None = None
-    """With `teacher` or `pretrain`, the sites to draw from a genome."""
-    max_sites: int = 1_000_000
+    max_sites: int | None = None
+    """With `teacher` or `pretrain`: which sites to draw from a genome, and how many at most."""
     folds: int = 0
     final_fit: bool = False
     """Train on the validation part too, for all the epochs."""

@@ -1,6 +1,5 @@
 """From data to a model folder."""
 
-import csv
 import json
 import logging
 import shutil
@@ -18,19 +17,21 @@ from idnascan import __version__
 from idnascan.cpus import thread_count
 from idnascan.datasets.examples import TEST, TRAIN, VALIDATION, Examples
 from idnascan.errors import IdnascanError
-from idnascan.io.output import atomic_file, atomic_folder, check_outputs
+from idnascan.io.output import atomic_file, check_outputs, naming_a_full_disk
 from idnascan.models.card import Card
 from idnascan.models.catalog import find_model
 from idnascan.models.memory import keep_freed_memory
 from idnascan.models.precision import choose_device
 from idnascan.models.weights import new_card, save_network
 from idnascan.nets.architecture import Architecture
-from idnascan.nets.network import Network
-from idnascan.training import assessment
+from idnascan.nets.network import Fusion, Network
+from idnascan.training import assessment, finishing
 from idnascan.training.checkpoint import Progress, open_work_folder
+from idnascan.training.checks import check_options
 from idnascan.training.folds import make_folds
 from idnascan.training.inputs import load_training_examples
 from idnascan.training.loop import Validator, fit
+from idnascan.training.model_folder import EPOCHS_FOLDER, write_model_folder
 from idnascan.training.motif_seeds import seed_motifs
 from idnascan.training.objectives import label_loss, masked_kmer_loss
 from idnascan.training.plan import PAPER_WINDOW, plan_training
@@ -41,8 +42,7 @@ from idnascan.training.transfer import Start, load_start, transfer_weights
 
 logger = logging.getLogger(__name__)
 
-HISTORY_FILE = "learning_curves.tsv"
-EPOCHS_FOLDER = "epochs"
+MAX_PARAMETERS = 10**9
 MAX_VALIDATION_SITES = 200_000
 MIN_USEFUL_AUROC = 0.55
 
@@ -68,7 +68,9 @@ def train_model(
 ) -> Trained:
     """Train on datasets or labelled windows, one task each, and write a model folder. No test label is read."""
     options = options or TrainingOptions()
+    check_options(options)
     models = [find_model(name)[0] for name in (options.init, options.teacher) if name]
+    models += [folder.parent.parent for folder in models if folder.parent.name == EPOCHS_FOLDER]
     check_outputs([output], [*data, negatives, *models, *map(Path, options.dnabert)])
     if output.is_file():
         raise IdnascanError(f"{output} is a file, but a model is a folder. Choose another name.")
@@ -84,16 +86,13 @@ def train_model(
         network, progress = _fit_network(job, examples, "final", options.keep_epochs)
         card = _complete_card(job, network, examples, progress, folds)
     except IdnascanError as error:
-        if error.__cause__ is None:  # The run itself went wrong, so it is not worth resuming.
+        if error.__context__ is None:  # The run itself went wrong, so it is not worth resuming.
             shutil.rmtree(job.folder)
         raise
     except torch.OutOfMemoryError as error:
         raise IdnascanError(f"{device} ran out of memory. Lower --batch-size.") from error
-    with atomic_folder(output) as temporary:
-        card = save_network(network, card, temporary)
-        _write_history(progress.history, temporary / HISTORY_FILE)
-        if options.keep_epochs:
-            shutil.move(job.folder / EPOCHS_FOLDER, temporary)
+    epochs = job.folder / EPOCHS_FOLDER if options.keep_epochs else None
+    card = write_model_folder(network, card, output, progress.history, epochs)
     shutil.rmtree(job.folder)
     return Trained(card, progress.history)
 
@@ -104,6 +103,7 @@ def _prepare(examples: Examples, output: Path, options: TrainingOptions, device:
     shape, settings = plan_training(examples, options, start.network.shape if start else None)
     if options.pretrain and not shape.kmers:
         raise IdnascanError("--pretrain hides k-mers from a tower, so it needs --arch fusion or itlm.")
+    _refuse_oversize(shape)
     tasks = [replace(examples.tasks[0], name=output.resolve().name)] if len(examples.tasks) == 1 else examples.tasks
     card = new_card(
         shape,
@@ -123,6 +123,15 @@ def _prepare(examples: Examples, output: Path, options: TrainingOptions, device:
     return _Job(shape, settings, options, start, card, device, open_work_folder(output, fingerprint, options.resume))
 
 
+def _refuse_oversize(shape: Architecture) -> None:
+    with torch.device("meta"):
+        size = shape.members * sum(parameter.numel() for parameter in Fusion(shape).parameters())
+    if size > MAX_PARAMETERS:
+        raise IdnascanError(
+            f"That network has {size:,} parameters; the limit is {MAX_PARAMETERS:,}. Lower --width or --layers."
+        )
+
+
 def _fit_network(job: _Job, examples: Examples, name: str, keep_epochs: bool = False) -> tuple[Network, Progress]:
     torch.manual_seed(job.settings.seed)
     network = Network(job.shape)
@@ -140,7 +149,7 @@ def _fit_network(job: _Job, examples: Examples, name: str, keep_epochs: bool = F
     progress = fit(trainer, _validator(job, validation), job.folder / f"{name}.safetensors", after_epoch)
     if not job.options.pretrain:
         trainer.round_weights()
-        assessment.centre_scores(trainer.averaged, job.card, _sample_of(job, examples, TRAIN))
+        finishing.centre_scores(trainer.averaged, job.card, _sample_of(job, examples, TRAIN))
     return trainer.averaged, progress
 
 
@@ -163,7 +172,9 @@ def _save_epoch(job: _Job, epoch: int, network: Network) -> None:
     tasks = job.card.tasks
     if epoch == 0 and job.options.init is None:
         tasks = [replace(task, scan_refusal="These are the weights from before training.") for task in tasks]
-    save_network(network, replace(job.card, tasks=tasks), job.folder / EPOCHS_FOLDER / f"{epoch:03}")
+    folder = job.folder / EPOCHS_FOLDER / f"{epoch:03}"
+    with naming_a_full_disk(folder):
+        save_network(network, replace(job.card, tasks=tasks), folder)
 
 
 def _cross_validate(job: _Job, examples: Examples) -> list[list[dict[str, Any]]]:
@@ -198,7 +209,7 @@ def _complete_card(
     has_validation = (examples.sites.splits == VALIDATION).any()
     judged = _sample_of(job, examples, VALIDATION if has_validation else TRAIN)
     scores = assessment.score_copy(network, job.card, judged)
-    assessment.refuse_collapse(judged, scores)
+    finishing.refuse_collapse(judged, scores)
     tasks = []
     for index, (task, found) in enumerate(zip(job.card.tasks, assessment.task_metrics(judged, scores), strict=True)):
         metrics: dict[str, Any] = {"validation": found} if has_validation else {}
@@ -206,11 +217,4 @@ def _complete_card(
         tasks.append(replace(task, metrics=metrics))
         if found["auroc"] is not None and found["auroc"] < MIN_USEFUL_AUROC:
             logger.warning(f"{task.name} is hardly better than chance: AUROC {found['auroc']:.3f}.")
-    return replace(job.card, tasks=tasks, recipe=recipe, bf16_drift=assessment.bf16_drift(network, job.card, judged))
-
-
-def _write_history(history: list[dict[str, Any]], path: Path) -> None:
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(history[0]), delimiter="\t", lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(history)
+    return replace(job.card, tasks=tasks, recipe=recipe, bf16_drift=finishing.bf16_drift(network, job.card, judged))

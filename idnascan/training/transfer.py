@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from idnascan.errors import IdnascanError
 from idnascan.models.catalog import find_model
 from idnascan.models.weights import load_network
 from idnascan.nets.network import Network
@@ -23,8 +22,6 @@ class Start(NamedTuple):
 
 def load_start(options: TrainingOptions, window: int) -> Start | None:
     """The weights that `--init` or `--dnabert` name."""
-    if options.init and options.dnabert:
-        raise IdnascanError("--init and --dnabert both give the starting weights. Choose one.")
     if options.dnabert:
         from idnascan.models.dnabert import load_dnabert
 

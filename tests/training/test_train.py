@@ -1,14 +1,16 @@
 """`idnascan train` end to end, on problems small enough for seconds and with a known answer."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
-import torch
 from dnabert_files import save_abf_checkpoint, save_dnabert
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 from toy_models import save_toy_model
 
+from idnascan.datasets.load import load_examples
 from idnascan.models.card import read_card
 from idnascan.models.model import load_model
 from idnascan.sequence import decode, encode
@@ -138,9 +140,8 @@ def test_sets_that_disagree_share_a_network_and_fine_tuning_starts_from_the_one_
     start = f"{tmp_path}/both:opposite"
     cli("train", opposite, "-o", tmp_path / "tuned", "--init", start, "--epochs", 1, "--learning-rate", 1e-9)
     before, after = (load_model(model, "cpu", "fp32").predict_centres(rows) for model in (start, tmp_path / "tuned"))
-    assert (
-        np.std(torch.logit(torch.tensor(before), 1e-4).numpy() - torch.logit(torch.tensor(after), 1e-4).numpy()) < 0.1
-    )
+    low = before < 0.5  # Near 1, float32 holds too little of the odds.
+    assert np.std(logit(before[low]) - logit(after[low])) < 0.1  # Centring may shift them all alike.
 
 
 def test_cross_validation_reports_each_fold(cli, windows, tmp_path):
@@ -189,7 +190,7 @@ def test_a_context_model_fine_tunes_on_windows_shorter_than_its_own(cli, windows
 def test_a_student_learns_its_teacher_from_bare_sequence(cli, example_data, tmp_path):
     teacher = save_toy_model(tmp_path / "teacher", rule="C", kmers=(3,), window=7)
     options = ("--teacher", teacher, "--max-sites", 4000, "--epochs", 4, *TINY, "--batch-size", 64)
-    cli("train", example_data / "genome.fa", "-o", tmp_path / "student", *options)
+    assert "context" not in cli("train", example_data / "genome.fa", "-o", tmp_path / "student", *options).stderr
     rows = planted(5, motif="")[0]
     taught, learnt = (load_model(tmp_path / name).predict_centres(rows) for name in ("teacher", "student"))
     assert np.corrcoef(taught, learnt)[0, 1] > 0.9
@@ -234,7 +235,9 @@ def test_dnabert_goes_from_loading_through_training_to_scanning(cli, windows, ex
 
 def test_an_abf_checkpoint_becomes_a_model_for_its_set(cli, windows, tmp_path):
     save_abf_checkpoint(tmp_path / "abf.pt")
-    cli("train", windows, "--import-abf", tmp_path / "abf.pt", "-o", tmp_path / "model")
+    command = ("train", windows, "--import-abf", tmp_path / "abf.pt", "-o", tmp_path / "model")
+    assert "no --epochs" in cli(*command, "--epochs", 3, fails=True).stderr
+    cli(*command)
     card = json.loads((tmp_path / "model" / "model.json").read_text())
     assert (card["window"], card["tasks"][0]["site_rule"]) == (21, "C")
     assert len(cli("score", windows, "--model", tmp_path / "model").stdout.splitlines()) == 401
@@ -253,6 +256,13 @@ def test_an_abf_checkpoint_becomes_a_model_for_its_set(cli, windows, tmp_path):
         (("--set", "dropout=2"), "dropout"),
         (("--set", "width=1.5"), "width"),
         (("--preset", "abf", "--arch", "itlm"), "does not go"),
+        (("--preset", "abf"), "--dnabert"),
+        (("--set", "seed=first"), "seed"),
+        (("--batch-size", 10**9), "65,536"),
+        (("--set", "dropout"), "NAME=VALUE"),
+        (("--width", 100_000), "limit"),
+        (("--arch", "cnn", "--repeats", 2), "itlm"),
+        (("--max-sites", 100), "FASTA"),
         (("--folds", 1), "--folds"),
         (("--init", "human-cpg-17"), "human-cpg-71"),
         (("--init", "human-cpg-71", "--width", 8), "cannot change"),
@@ -266,3 +276,44 @@ def test_a_bad_option_is_named_and_leaves_nothing(cli, windows, tmp_path, option
 
 def test_the_starting_model_is_never_overwritten(cli, windows, fusion):
     assert "also an input" in cli("train", windows, "-o", fusion, "--init", fusion, fails=True).stderr
+    assert "also an input" in cli("train", windows, "-o", fusion, "--init", fusion / "epochs/003", fails=True).stderr
+
+
+def test_training_again_replaces_the_old_run_and_keeps_the_users_files(cli, windows, fusion, tmp_path):
+    folder = shutil.copytree(fusion, tmp_path / "model")
+    (folder / "notes.txt").write_text("mine")
+    cli("train", windows, "-o", folder, "--epochs", 2, "--set", "seed=7", "--set", "dropout=.1", *TINY)
+    names = ["learning_curves.png", "learning_curves.tsv", "model.json", "notes.txt", "weights.safetensors"]
+    assert sorted(path.name for path in folder.iterdir()) == names
+    card = read_card(folder)
+    assert (card.recipe["seed"], card.architecture["dropout"]) == (7, 0.1)
+
+
+def test_a_users_folder_is_not_taken_for_checkpoints(cli, windows, tmp_path):
+    (tmp_path / "model.training").mkdir()
+    data = shutil.copy(windows, tmp_path / "model.training" / "train.tsv")
+    assert "in the way" in cli("train", data.parent, "-o", tmp_path / "model", fails=True).stderr
+    assert data.exists()
+
+
+def test_a_student_inherits_none_of_its_teachers_claims(cli, example_data, tmp_path):
+    command = ("train", example_data / "genome.fa", "-o", tmp_path / "student", "--teacher", "human-cpg-71")
+    assert "cannot label A" in cli(*command, "--sites", "A", "--max-sites", 500, fails=True).stderr
+    cli(*command, "--max-sites", 500, "--epochs", 1, "--kmers", 3, *TINY)
+    task = read_card(tmp_path / "student").task
+    assert (task.description, task.notes, list(task.metrics)) == ("", [], ["validation"])
+
+
+def test_datasets_of_one_genome_must_hold_out_the_same_regions(cli, example_data, tmp_path):
+    def build(name, genome, *options):
+        (tmp_path / "low.bed").write_text("chr1\t10000\t60000\n")
+        cli("dataset", "--genome", genome, "--hypomethylated", tmp_path / "low.bed", "-o", tmp_path / name, *options)
+        return tmp_path / name
+
+    genome, other_genome = example_data / "genome.fa", tmp_path / "genome.fa"
+    other_genome.write_text(f">chr1\n{decode(np.random.default_rng(0).integers(0, 4, 200_000, dtype=np.uint8))}\n")
+    first = build("first", genome)
+    second = build("second", genome, "--test-region", "chr1:1-30000")
+    assert "hold out different" in cli("train", first, second, "-o", tmp_path / "model", fails=True).stderr
+    build("second", genome, "--test-regions", first / "test.bed", "--validation-regions", first / "validation.bed")
+    assert len(load_examples([first, second, build("third", other_genome)]).tasks) == 3

@@ -44,3 +44,16 @@ def test_a_second_copy_costs_no_cells():
     for positions in (torch.tensor([250]), torch.tensor([250, 762])):
         network(Batch(stretch.repeat(2), positions, torch.empty(len(positions), 0), torch.zeros_like(positions)))
     assert cells[0] == cells[1] < 512 // 16
+
+
+@torch.inference_mode()
+def test_the_ns_round_a_short_contig_cost_few_cells():
+    plain = toy_network(context_width=16, context_dilations=(1, 2, 4, 8, 16))
+    network, flank = context_sharing.sharing_context(plain), plain.shape.flank
+    codes = torch.full((2 * flank + 32,), 4, dtype=torch.uint8)
+    codes[flank : flank + 32] = torch.tensor(np.random.default_rng(0).integers(0, 4, 32))
+    batch = Batch(codes, torch.tensor([flank + 16]), torch.empty(1, 0), torch.zeros(1, dtype=torch.int64))
+    expected, cells = plain.scores(batch), []
+    network.members[0].context.blocks[0].mix.register_forward_hook(lambda _, inputs, out: cells.append(len(out)))
+    assert torch.allclose(network.scores(batch), expected, atol=1e-5)
+    assert cells[0] <= 6

@@ -1,0 +1,35 @@
+"""Writing the folder of a trained model: the model, its learning curves and its epochs."""
+
+import csv
+import shutil
+from pathlib import Path
+from typing import Any
+
+from idnascan.io.output import atomic_folder
+from idnascan.models.card import CARD_FILE, Card
+from idnascan.models.weights import save_network
+from idnascan.nets.network import Network
+
+HISTORY_FILE = "learning_curves.tsv"
+CURVES_FILE = "learning_curves.png"
+EPOCHS_FOLDER = "epochs"
+
+
+def write_model_folder(
+    network: Network, card: Card, output: Path, history: list[dict[str, Any]], epochs: Path | None = None
+) -> Card:
+    """Write `output`, moving the folder `epochs` into it. An earlier run's files there go; the user's own stay."""
+    with atomic_folder(output) as temporary:
+        card = save_network(network, card, temporary)
+        if history:
+            with (temporary / HISTORY_FILE).open("w", newline="") as file:
+                writer = csv.DictWriter(file, list(history[0]), delimiter="\t", lineterminator="\n")
+                writer.writeheader()
+                writer.writerows(history)
+        if epochs:
+            shutil.move(epochs, temporary / EPOCHS_FOLDER)
+        for name in (HISTORY_FILE, CURVES_FILE):
+            (output / name).unlink(missing_ok=True)
+        if any((output / EPOCHS_FOLDER).glob(f"[0-9]*/{CARD_FILE}")):
+            shutil.rmtree(output / EPOCHS_FOLDER)
+    return card
