@@ -14,7 +14,10 @@ CHOICES = ("kmers", "window", "width", "layers", "repeats", "members", "epochs",
 
 
 def _kmers(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, ...] | None:
-    return None if text is None else tuple(click.INT.convert(word, param, ctx) for word in text.split(","))
+    try:
+        return None if text is None else tuple(map(int, text.split(",")))
+    except ValueError:
+        raise click.BadParameter("write one or two whole numbers, such as 3,6.") from None
 
 
 def _assignments(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 from idnascan.datasets.examples import TRAIN, Examples
@@ -33,7 +33,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "patience": 100, **_AS_PUBLISHED,
     },
 }  # fmt: skip
-_SHAPE_FIELDS = {item.name: item.default for item in fields(Architecture)}
+_SHAPE_FIELDS: dict[str, Any] = {item.name: item.default for item in fields(Architecture)}
 # Changing any of these would throw a starting model's weights away.
 _FIXED_BY_WEIGHTS = ("kind", "kmers", "width", "layers", "heads", "head_size", "feed_forward", "repeats", "members")
 
@@ -66,6 +66,7 @@ def _plan_shape(
     examples: Examples, options: TrainingOptions, start: Architecture | None, chosen: dict[str, Any]
 ) -> Architecture:
     kind = options.arch or _default_kind(examples, options, start)
+    values: dict[str, Any]
     if start:
         values = asdict(start) | {"kind": kind, "window": min(start.window, examples.window)} | chosen
         for name in _FIXED_BY_WEIGHTS:
@@ -96,7 +97,7 @@ def _plan_shape(
 
     suits_context = start.context_width > 0 if start else kind == "fusion" and examples.from_genome
     by_default = suits_context and inputs != "signal" and not (options.preset or options.pretrain)
-    with_context = Architecture(**values | {"context_width": values["context_width"] or CONTEXT_WIDTH})
+    with_context = replace(Architecture(**values), context_width=values["context_width"] or CONTEXT_WIDTH)
     if start and not suits_context and options.context is None and with_context.flank <= examples.flank:
         logger.info("The starting weights read the window alone, so this model does too. --context adds 4 kb a side.")
     if options.context or (options.context is None and by_default):
@@ -109,7 +110,7 @@ def _plan_shape(
             logger.info(f"{lack}, so the model reads the window alone.")
     if not values["kmers"] and kind != "cnn" and inputs != "signal":
         raise IdnascanError("The starting model reads ChIP-seq alone, so it needs --inputs signal.")
-    return Architecture(**values | {"context_width": 0})
+    return replace(with_context, context_width=0)
 
 
 def _default_settings(

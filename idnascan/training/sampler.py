@@ -96,4 +96,4 @@ class Sampler:
         return torch.randint(length // 2, shape, device=self.device) * is_cut
 
     def _upload(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self.device)
+        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.device)
