@@ -66,9 +66,8 @@ def _plan_shape(
     examples: Examples, options: TrainingOptions, start: Architecture | None, chosen: dict[str, Any]
 ) -> Architecture:
     kind = options.arch or _default_kind(examples, options, start)
-    values: dict[str, Any]
     if start:
-        values = asdict(start) | {"kind": kind, "window": min(start.window, examples.window)} | chosen
+        values: dict[str, Any] = {**asdict(start), "kind": kind, "window": min(start.window, examples.window), **chosen}
         for name in _FIXED_BY_WEIGHTS:
             if values[name] != getattr(start, name) and values[name] != list(start.kmers):
                 raise IdnascanError(f"The starting weights have {name} {getattr(start, name)}, which cannot change.")
