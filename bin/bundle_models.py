@@ -43,6 +43,7 @@ HUMAN_NOTES = [
     "scores seldom leave that range. No WGBS of the paper's K562, GM12878 or HepG2 was used.",
     "On chr7 a CpG is methylated if it lies inside fewer than two region sets. H1 is Roadmap GSM429321 on chr21.",
 ]
+VALIDATION_NOTE = "chr5, chr11 and chr1:1,500,001-2,200,000 served only to choose the epoch."
 BENCHMARK_DATA = [
     "The training halves of the 17 DNA sets of iDNA-MS (Lv et al. 2020) and the 11 RNA m6A sets of Dao et al. 2020, "
     "less every row that recurs in a test half."
@@ -111,6 +112,7 @@ def write_human_cards(genome: Genome, human: Path) -> None:
             print("Calibration on H1:", calibration(labels, scores[DEFAULT_MODEL])["bins"])
     for name, model in models.items():
         notes = HUMAN_NOTES + ([phase_note(genome, model, tests["H1"][1])] if model.card.has_context else [])
+        notes += [] if model.card.recipe["final_fit"] else [VALIDATION_NOTE]
         metrics = {f"{part}: {scorer}": found for (part, scorer), found in rows.items()}
         task = replace(model.card.task, description=HUMAN_DESCRIPTIONS[name], metrics=metrics, notes=notes)
         write_card(replace(model.card, tasks=[task], training_data=HUMAN_DATA), BUNDLED / name)

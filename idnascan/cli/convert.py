@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 import click
 
 from idnascan.cli.call_options import call_options
-from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, bed_option, genome_option, region_option, threads_option
+from idnascan.cli.options import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    Whole,
+    bed_option,
+    genome_option,
+    region_option,
+    threads_option,
+)
 
 if TYPE_CHECKING:
     from idnascan.io.calls import CallOptions
@@ -26,9 +34,7 @@ if TYPE_CHECKING:
 @region_option
 @bed_option
 @click.option("--sites", default="CpG", metavar="RULE", help="CpG, CHG, CHH, C, A, or MOTIF:OFFSET such as GATC:1.")
-@click.option(
-    "--min-coverage", type=click.IntRange(min=0), metavar="N", default=1, help="Fewest reads, after pooling strands."
-)
+@click.option("--min-coverage", type=Whole(min=0), metavar="N", default=1, help="Fewest reads, after pooling strands.")
 @call_options
 @threads_option
 def convert(

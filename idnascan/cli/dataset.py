@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idnascan.cli.call_options import call_options
-from idnascan.cli.options import INPUT_FILE, chip_option, genome_option, named_files, threads_option
+from idnascan.cli.options import INPUT_FILE, Whole, chip_option, genome_option, named_files, threads_option
 from idnascan.datasets.recipe import DEFAULT_FLANK, DEFAULT_WINDOW, PRESETS, Recipe, Selection
 
 if TYPE_CHECKING:
@@ -72,8 +72,8 @@ def _selection_options(name: str, purpose: str) -> Callable:
     help="levels: every level, weighted by coverage. paper: 100% against 0% at 10-200x, in genes, thinned, balanced.",
 )  # fmt: skip
 @click.option("--genes", metavar="GTF", type=INPUT_FILE, help="Keep only promoters and gene bodies; GTF or GFF3.")
-@click.option("--min-coverage", type=click.IntRange(min=1), help="Fewest reads, over all files.  [default: 1]")
-@click.option("--max-coverage", type=click.IntRange(min=1), help="Most reads, over all files.  [default: no limit]")
+@click.option("--min-coverage", type=Whole(min=1), help="Fewest reads, over all files.  [default: 1]")
+@click.option("--max-coverage", type=Whole(min=1), help="Most reads, over all files.  [default: no limit]")
 @chip_option
 @click.option(
     "--extra-target", "extra_targets", metavar="NAME=PEAKS", multiple=True, callback=named_files,
@@ -82,7 +82,7 @@ def _selection_options(name: str, purpose: str) -> Callable:
 @click.option(
     "--modification-name", help="What the model's card calls the modification.  [default: 5mC at a C, 6mA at an A]"
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the automatic split, thinning and balancing.")
+@click.option("--seed", type=Whole(min=0), default=0, help="For the automatic split, thinning and balancing.")
 @call_options
 @threads_option
 def dataset(genome: Path, output: Path, call_options: "CallOptions", **choices: Any) -> None:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, device_option, precision_option, threads_option
+from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, Whole, device_option, precision_option, threads_option
 
 METRICS = ("acc", "sn", "sp", "mcc", "auroc", "average_precision", "pearson", "spearman", "mae")
 
@@ -25,14 +25,14 @@ METRICS = ("acc", "sn", "sp", "mcc", "auroc", "average_precision", "pearson", "s
 )
 @click.option(
     "--seed",
-    type=click.IntRange(min=0),
+    type=Whole(min=0),
     help="The seed that chose the validation windows in training.  [default: the model's]",
 )
 @click.option("--among", metavar="RULE", help="Also judge only the sites that fit a rule (CpG, AT:0), and that rule.")
 @click.option(
     "--bootstrap",
     "resamples",
-    type=click.IntRange(0, 10_000),
+    type=Whole(0, 10_000),
     default=1000,
     help="Resamples for the 95% intervals; 0 for none.",
 )

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from idnascan.cli.explain_options import Run, analysis
-from idnascan.cli.options import INPUT_FILE
+from idnascan.cli.options import INPUT_FILE, Whole
 
 alpha_option = click.option(
     "--alpha", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="The largest corrected p-value to show."
@@ -24,7 +24,7 @@ def explain() -> None:
 @explain.command()
 @analysis("attention.tsv", "attention_maps.tsv", max_sites=1000, precision="fp32", needs_extra=False)
 @click.option("--before", metavar="NAME|FOLDER", help="A second model to draw beside it, such as MODEL/epochs/000.")
-@click.option("--layer", type=click.IntRange(min=1), help="Counted from 1.  [default: the last]")
+@click.option("--layer", type=Whole(min=1), help="Counted from 1.  [default: the last]")
 def attention(run: Run, before: str | None, layer: int | None) -> None:
     """Attention maps at each scale, and each base's importance.
 
@@ -38,9 +38,7 @@ def attention(run: Run, before: str | None, layer: int | None) -> None:
 
 @explain.command()
 @analysis("mutagenesis.tsv", max_sites=None, max_sites_note="  [default: 100; 4 across a context]", precision="fp32")
-@click.option(
-    "--span", type=click.IntRange(min=1), help="Bases on each side of a site.  [default: all that the model reads]"
-)
+@click.option("--span", type=Whole(min=1), help="Bases on each side of a site.  [default: all that the model reads]")
 def mutagenesis(run: Run, span: int | None) -> None:
     """The effect of every substitution on a site's score.
 
@@ -61,10 +59,8 @@ def mutagenesis(run: Run, span: int | None) -> None:
     default="auto",
     help="auto is attention, if the model has it.",
 )
-@click.option(
-    "--confident-sites", type=click.IntRange(min=10), default=300, help="Sites of each class that propose words."
-)
-@click.option("--max-motifs", type=click.IntRange(1, 20), default=5, help="Most motifs for each class.")
+@click.option("--confident-sites", type=Whole(min=10), default=300, help="Sites of each class that propose words.")
+@click.option("--max-motifs", type=Whole(1, 20), default=5, help="Most motifs for each class.")
 @alpha_option
 def motifs(run: Run, **settings: Any) -> None:
     """Motifs that the model relies on and that tell the classes apart.
@@ -80,7 +76,7 @@ def motifs(run: Run, **settings: Any) -> None:
 @explain.command()
 @analysis("embedding.tsv", max_sites=3000)
 @click.option("--epochs", is_flag=True, help="Draw the epochs that `train --keep-epochs` kept.")
-@click.option("--max-epochs", type=click.IntRange(2, 40), default=8, help="Of more epochs, draw evenly spaced ones.")
+@click.option("--max-epochs", type=Whole(2, 40), default=8, help="Of more epochs, draw evenly spaced ones.")
 def embedding(run: Run, epochs: bool, max_epochs: int) -> None:
     """A UMAP of the fused features, coloured by label.
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from idnascan.cli.options import INPUT_FILE, PRECISIONS, chip_option, device_option, model_option, threads_option
+from idnascan.cli.options import INPUT_FILE, PRECISIONS, Whole, chip_option, device_option, model_option, threads_option
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,11 +71,11 @@ def analysis(
         ),
         click.option(
             "--max-sites",
-            type=click.IntRange(min=1),
+            type=Whole(min=1),
             default=max_sites,
             help=f"Sample at random down to this many sites.{max_sites_note}",
         ),
-        click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For every random choice."),
+        click.option("--seed", type=Whole(0, 2**32 - 1), default=0, help="For every random choice."),
         device_option,
         click.option(
             "--precision",

@@ -11,6 +11,13 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "fp8", "int8")
 
 
+class Whole(click.IntRange):
+    """A whole number in a range, shown as N in the help."""
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return "N"
+
+
 def named_files(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for value in values:
@@ -41,11 +48,11 @@ precision_option = click.option(
     "--precision",
     type=click.Choice(PRECISIONS, case_sensitive=False),
     default="auto",
-    help="auto is fp16 on a GPU and the fastest native precision on a CPU.",
+    help="auto is fp16 on a GPU; on a CPU, bf16 where it is native and the model allows, else fp32.",
 )
 threads_option = click.option(
     "--threads",
-    type=click.IntRange(min=1),
+    type=Whole(min=1),
     is_eager=True,
     expose_value=False,
     callback=lambda ctx, param, threads: limit_threads(threads),

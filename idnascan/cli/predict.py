@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from idnascan.cli.options import (
+    Whole,
     bed_option,
     chip_option,
     device_option,
@@ -23,7 +24,7 @@ from idnascan.cli.track_options import command_line, sites_option, tracks_option
 @bed_option
 @model_option
 @tracks_option
-@click.option("--bin", "bin_width", type=click.IntRange(1, 2**32), metavar="N", help="Write means over N-base bins.")
+@click.option("--bin", "bin_width", type=Whole(1, 2**32), metavar="N", help="Write means over N-base bins.")
 @click.option(
     "--strand",
     type=click.Choice(["both", "forward"], case_sensitive=False),

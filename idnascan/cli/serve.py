@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from idnascan.cli.options import INPUT_FILE, device_option, precision_option, threads_option
+from idnascan.cli.options import INPUT_FILE, Whole, device_option, precision_option, threads_option
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="The port on 127.0.0.1; 0 for any free one.")
+@click.option("--port", type=Whole(0, 65535), default=8000, help="The port on 127.0.0.1; 0 for any free one.")
 @click.option("--genome", type=INPUT_FILE, help="A FASTA whose regions the page may scan.")
 @click.option(
     "--model", "models", metavar="FOLDER", multiple=True, help="Offer this model beside the bundled; may be repeated."

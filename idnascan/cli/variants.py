@@ -7,6 +7,7 @@ import click
 from idnascan.cli.options import (
     OUTPUT_FILE,
     PRECISIONS,
+    Whole,
     chip_option,
     device_option,
     genome_option,
@@ -26,7 +27,7 @@ from idnascan.variants import DEFAULT_DISTANCE
 )
 @click.option(
     "--distance",
-    type=click.IntRange(min=0),
+    type=Whole(min=0),
     default=DEFAULT_DISTANCE,
     metavar="N",
     help="Count the sites within N bases of a variant, or within the model's reach if that is shorter.",

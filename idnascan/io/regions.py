@@ -20,6 +20,8 @@ _log = logging.getLogger(__name__)
 _SPAN = re.compile(r"(\d{1,18})(?:(?:-|\N{EN DASH}|\.\.)(\d{0,18}))?")
 _NO_CONTIG = re.compile(r"[\s,;]|\.bed(\.gz)?$", re.IGNORECASE)
 """A list, a BED row or a file's name, where one region was expected."""
+_WHOLE_NUMBER = re.compile(r"\d+(\.0+)?|\d(\.\d{1,4})?e\+0[5-9]")
+"""Also as pandas (12.0) and R (1e+05) write one. A spreadsheet's 1.23E+08 has lost digits, so it is refused."""
 _BED_COMMENTS = ("#", "track", "browser")
 
 
@@ -117,9 +119,10 @@ def _bed_rows(path: Path, genome: Genome) -> Iterator[tuple[int, str, int, int]]
             except (ValueError, IndexError):
                 # Rare, so kept off the quick path: a spreadsheet's separators and quotes, or no row at all.
                 fields = [field.strip(' "\t\n') for field in re.split("\t" if "\t" in line else "[,;]", line)]
+                fields = fields if len(fields) > 1 else fields[0].split()
                 if not any(fields) or fields[0].startswith(_BED_COMMENTS):
                     continue
-                if len(fields) < 3 or not (fields[1].isdecimal() and fields[2].isdecimal()):
+                if len(fields) < 3 or not all(map(_WHOLE_NUMBER.fullmatch, fields[1:3])):
                     fault = (
                         f"{path}, line {number}: {line.strip()[:60]!r} is not a BED row. "
                         "Give a contig, a 0-based start and an end, as whole numbers between tabs."
@@ -128,7 +131,7 @@ def _bed_rows(path: Path, genome: Genome) -> Iterator[tuple[int, str, int, int]]
                         raise IdnascanError(fault) from None
                     first_heading = first_heading or fault
                     continue
-                row = number, fields[0], int(fields[1]), int(fields[2])
+                row = number, fields[0].strip('"'), int(float(fields[1])), int(float(fields[2]))
             if not row[1].startswith("#"):
                 started = True
                 yield row

@@ -100,6 +100,7 @@ CLEAN = "chr1\t10\t20\tpeak 1\nchr2\t0\t1500\tpeak, 2\n"
         "browser position chr1:1-9\ntrack name=x\n# note\n#chr1\t1\t2\n" + CLEAN,
         "My peaks\nTable 1\n\nchrom\tstart\tend\n" + CLEAN + "\t\t\n\n",
         CLEAN + "chr1\t5\t5\n",
+        "chr1\t10.0\t20.0\nchr2 0.0 1500.0\n",
     ],
 )
 def test_bed_as_people_save_it(bed, text):
@@ -110,7 +111,9 @@ def test_bed_as_people_save_it(bed, text):
     ("text", "message"),
     [
         (CLEAN + "chr1\t5\n", "line 3: .* not a BED row"),
-        ("chr1\t1e+03\t2000\n" + CLEAN, "line 1: .* not a BED row"),
+        ("chr1\t1.23E+03\t2000\n" + CLEAN, "line 1: .* not a BED row"),
+        ("chr1\t10.5\t2000\n" + CLEAN, "line 1: .* not a BED row"),
+        ("chr1\t1.1e+07\t2e+07\n", "11000000 is past the end"),
         ("chr1\t1,000\t2,000\n" + CLEAN, "line 1: .* not a BED row"),
         ("chr1\t5\n" + CLEAN, "line 1: .* not a BED row"),
         ("chr1:5-9\n", "line 1: .* not a BED row"),
