@@ -24,7 +24,7 @@ from idnascan.datasets.store import load_dataset
 from idnascan.metrics import auroc
 from idnascan.models.card import Card, Task
 from idnascan.models.catalog import find_model
-from idnascan.models.memory import keep_freed_memory
+from idnascan.models.memory import tune_memory
 from idnascan.models.model import Model
 from idnascan.models.precision import DTYPES, choose_device
 from idnascan.models.self_check import SAMPLE_SIZES
@@ -49,7 +49,7 @@ ROUNDS = 3
 def run(bench: Bench) -> None:
     device = choose_device("auto")
     torch.set_num_threads(thread_count())
-    keep_freed_memory()  # As the commands do. In this one process, the baselines gain from it too.
+    tune_memory()  # As the commands do. In this one process, the baselines gain from it too.
     if trained := os.environ.get("IDNASCAN_FULL_MODEL"):
         folder, card = find_model(trained)
         network = load_network(folder, card).to(device)

@@ -1,6 +1,6 @@
 """What every area of the benchmark uses: timers, generated genomes and the table."""
 
-import resource
+import math
 import subprocess
 import sys
 import time
@@ -29,7 +29,7 @@ TABLE_HEAD = "| Work | Wall, s | CPU, s | Peak, MB | Speed against baseline | Ta
 
 
 class Timing(NamedTuple):
-    """Seconds, and megabytes of resident memory."""
+    """Seconds, and megabytes of resident memory; NaN where not measured."""
 
     wall: float
     cpu: float
@@ -58,18 +58,18 @@ class Bench:
         return Timing(wall, cpu, peak / _MAXRSS_PER_MB)
 
     def call(self, function: Callable[[], object]) -> Timing:
-        """Time a function in this process. The peak is the whole process's so far."""
+        """Time a function in this process. It has no peak of its own."""
         wall, cpu = time.perf_counter(), time.process_time()
         function()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MAXRSS_PER_MB
-        return Timing(time.perf_counter() - wall, time.process_time() - cpu, peak)
+        return Timing(time.perf_counter() - wall, time.process_time() - cpu, math.nan)
 
     def report(
         self, work: str, timing: Timing, baseline: Timing | None = None, target: str = "", note: str = ""
     ) -> None:
         """Print one row of the table. `baseline` is the time that the alternative takes for the same work."""
         against = f"{baseline.wall / timing.wall:,.1f}x ({baseline.wall:,.2f} s)" if baseline else ""
-        cells = [work, f"{timing.wall:,.2f}", f"{timing.cpu:,.2f}", f"{timing.peak_mb:,.0f}", against, target, note]
+        figures = (f"{timing.wall:,.2f}", f"{timing.cpu:,.2f}", f"{timing.peak_mb:,.0f}")
+        cells = [work, *(figure.replace("nan", "") for figure in figures), against, target, note]
         print("|", " | ".join(cells), "|", flush=True)
 
     def genome(self, megabases: float, contigs: int = 1) -> Path:

@@ -38,6 +38,7 @@ def run(bench: Bench) -> None:
     gap = 10 * large
     report_scan(bench, f"1 Mb and {gap:,} Mb of N", _gapped_genome(bench, gap), "bedGraph", target="N almost free")
     _merge(bench, genome, small)
+    _bigwig_overhead(bench, 30_000 * large)
 
 
 def report_scan(
@@ -61,6 +62,25 @@ def _start_up(bench: Bench, genome: Path) -> None:
     torch_alone, whole = map(min, zip(*pairs, strict=True))
     note = f"{whole.wall / torch_alone.wall:.2f}x the time of importing torch; best of {len(repeats)}"
     bench.report("predict, a 5-kb region", whole, torch_alone, target="at most 1.5x the time", note=note)
+
+
+def _bigwig_overhead(bench: Bench, count: int) -> None:
+    import pyBigWig
+
+    random, path = np.random.default_rng(0), bench.folder / "overhead.bw"
+    starts, values = np.cumsum(random.integers(2, 160, count)), random.random(count, np.float32).round(4)
+    lengths = {"chr1": int(starts[-1]) + 2}
+
+    def ours() -> None:
+        with open_tracks([path], lengths) as track:
+            track.write(Rows("chr1", starts, starts + 2, values))
+
+    def alone() -> None:
+        with pyBigWig.open(str(path), "w") as track:
+            track.addHeader(list(lengths.items()))
+            track.addEntries("chr1", starts, values=values, span=2)
+
+    bench.report(f"write {count:,} rows to bigWig", bench.call(ours), bench.call(alone), "pyBigWig's own time")
 
 
 def _gapped_genome(bench: Bench, megabases: int) -> Path:

@@ -1,6 +1,7 @@
 """The web page's requests, timed by a client of a real `idnascan serve`. CPU and memory are the client's."""
 
 import json
+import math
 import subprocess
 import sys
 from http.client import HTTPConnection
@@ -28,7 +29,8 @@ class Client:
 
     def time(self, work: str, path: str, body: dict | None = None, target: str = "") -> bytes:
         answers: list[bytes] = []
-        self.bench.report(f"web: {work}", self.bench.call(lambda: answers.append(self.fetch(path, body))), None, target)
+        timing = self.bench.call(lambda: answers.append(self.fetch(path, body)))
+        self.bench.report(f"web: {work}", timing._replace(cpu=math.nan), None, target)  # The server does the work.
         return answers[0]
 
     def scan_and_browse(self, what: str, body: dict[str, Any]) -> None:
@@ -51,7 +53,7 @@ def run(bench: Bench) -> None:
             timing = bench.call(lambda: greeting.append(server.stderr.readline()))  # type: ignore[union-attr]
             if not greeting[0].startswith("Serving on"):
                 raise RuntimeError(f"serve failed: {greeting[0]}")
-            bench.report("serve: start", timing)
+            bench.report("serve: start", timing._replace(cpu=math.nan))
             client = Client(bench, greeting[0].split()[2])
             client.scan_and_browse("10 kb of pasted sequence", {"sequences": letters[:10_000]})
             client.scan_and_browse(f"a region of {bases // 1000:,} kb", {"region": f"chr1:1-{bases}"})

@@ -15,7 +15,7 @@ from idnascan.errors import IdnascanError
 from idnascan.models.acceleration import Accelerator
 from idnascan.models.card import Card
 from idnascan.models.catalog import choose_task, find_model
-from idnascan.models.memory import keep_freed_memory
+from idnascan.models.memory import tune_memory
 from idnascan.models.pieces import cut_stretch, values_per_site
 from idnascan.models.precision import DTYPES, EIGHT_BIT, choose_device, default_precision, heavy_modules, place
 from idnascan.models.self_check import SAMPLE_SIZES, SelfCheck
@@ -49,10 +49,6 @@ class Model:
         self.network = place(network, device, plain)
         self.batch_size = max(VALUES_PER_PIECE[device.type] // values_per_site(network.shape), 1)
         self.batch_bases = BASES_PER_PIECE[device.type]
-
-    @property
-    def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.network.parameters())
 
     def for_task(self, name: str) -> "Model":
         """Another task of the same network."""
@@ -178,5 +174,5 @@ def load_model(name_or_folder: str | Path | None = None, device: str = "auto", p
         raise IdnascanError(f"{folder} is only pretrained and cannot score. Fine-tune it with `train --init {folder}`.")
     chosen_device = choose_device(device)
     torch.set_num_threads(thread_count())
-    keep_freed_memory()
+    tune_memory()
     return Model(load_network(folder, card), card, chosen_device, precision)

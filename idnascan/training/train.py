@@ -20,7 +20,7 @@ from idnascan.errors import IdnascanError
 from idnascan.io.output import atomic_file, check_outputs, naming_a_full_disk
 from idnascan.models.card import Card
 from idnascan.models.catalog import find_model
-from idnascan.models.memory import keep_freed_memory
+from idnascan.models.memory import tune_memory
 from idnascan.models.precision import choose_device
 from idnascan.models.weights import new_card, save_network
 from idnascan.nets.architecture import Architecture
@@ -76,7 +76,7 @@ def train_model(
         raise IdnascanError(f"{output} is a file, but a model is a folder. Choose another name.")
     device = choose_device(options.device)
     torch.set_num_threads(thread_count())
-    keep_freed_memory()
+    tune_memory()
     examples = load_training_examples(data, negatives, options)
     job = _prepare(examples, output, options, device)
     try:
