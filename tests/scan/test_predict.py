@@ -31,7 +31,8 @@ def read_tsv(path):
     return [line.split("\t") for line in path.read_text().splitlines()[1:]]
 
 
-def test_the_track_and_record_match_a_naive_scan(predict, contigs, model_folder, tmp_path):
+def test_the_track_and_record_match_a_naive_scan(predict, contigs, model_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["/any/where/idnascan", "predict", "--genome", "my genome.fa"])
     predict("--region", "chrM", "--region", "tiny", "-o", tmp_path / "out.bedGraph")
     model = load_model(model_folder, "cpu", "fp32")
     expected, skipped = naive_scan(model, {name: contigs[name] for name in ("chrM", "tiny")})
@@ -40,7 +41,7 @@ def test_the_track_and_record_match_a_naive_scan(predict, contigs, model_folder,
     assert (record["sites_scored"], record["sites_skipped"]) == (len(expected), skipped)
     assert skipped >= 2
     assert (record["version"], record["model_checksum"]) == (__version__, model.card.checksum)
-    assert record["command"].startswith("idnascan ")
+    assert record["command"] == "idnascan predict --genome 'my genome.fa'"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.bedGraph", "out.bedGraph.json"]
 
 

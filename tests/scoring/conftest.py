@@ -2,7 +2,7 @@ import pytest
 from toy_models import save_toy_model
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def models(tmp_path_factory):
     """A folder of toy models, two of them named as the default ones are."""
     folder = tmp_path_factory.mktemp("models")

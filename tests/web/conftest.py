@@ -3,7 +3,7 @@ import pytest
 from toy_models import save_toy_model
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def models(tmp_path_factory):
     """Toy models stand in for the bundled ones."""
     folder = tmp_path_factory.mktemp("models")
@@ -16,12 +16,12 @@ def models(tmp_path_factory):
         yield folder
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def letters():
     return "".join(np.random.default_rng(0).choice(list("ACGT"), 6000))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def fasta(letters, tmp_path_factory):
     path = tmp_path_factory.mktemp("genome") / "genome.fa"
     path.write_text(f">one\n{letters}\n>two\n{letters[:700][::-1]}\n")
