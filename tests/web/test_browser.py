@@ -57,6 +57,14 @@ def page(browser, address):
         assert not faults
 
 
+def drag_on_track(page):
+    box = page.locator("#track").bounding_box()
+    page.mouse.move(box["x"] + 300, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 350, box["y"] + 50)
+    page.mouse.up()
+
+
 def test_paste_scan_explain_zoom_and_download(page, models, letters):
     rows = scan_sequence(encode(letters), load_model(models / "human-cpg", precision="fp32"))
     page.fill("#sequences", f">mine\n{letters}")
@@ -74,11 +82,7 @@ def test_paste_scan_explain_zoom_and_download(page, models, letters):
     page.click("#next")
     expect(page.locator("#page")).to_have_text(re.compile(f"13.24 of {len(rows)}"))
 
-    box = page.locator("#track").bounding_box()
-    page.mouse.move(box["x"] + 300, box["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 350, box["y"] + 50)
-    page.mouse.up()
+    drag_on_track(page)
     expect(page.locator("#zoom-out")).to_be_visible()
     dot = page.locator("#track .dot").nth(3)
     position = dot.text_content().split(":")[0]
@@ -90,6 +94,25 @@ def test_paste_scan_explain_zoom_and_download(page, models, letters):
         page.click("text=bedGraph")
     lines = download.value.path().read_text().splitlines()
     assert [int(line.split("\t")[1]) for line in lines] == rows.starts.tolist()
+
+
+def test_the_zoom_out_button_comes_with_the_zoomed_track(page, letters):
+    page.fill("#sequences", letters)
+    page.click("#scan")
+    dots = page.locator("#track .dot")
+    expect(dots.first).to_be_visible()
+    whole = dots.count()
+    while_waiting = []
+
+    def look_then_answer(route):
+        while_waiting.append((dots.count(), page.locator("#zoom-out").is_visible()))
+        route.continue_()
+
+    page.route(re.compile(r"/sites\?"), look_then_answer)
+    drag_on_track(page)
+    expect(dots).not_to_have_count(whole)
+    expect(page.locator("#zoom-out")).to_be_visible()
+    assert while_waiting == [(whole, False)]
 
 
 def test_an_uploaded_name_stays_text(page, letters):

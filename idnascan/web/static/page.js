@@ -96,11 +96,12 @@ async function showRecord(index) {
 async function showStretch(start, end) {
   const record = shown.scan.records[shown.record];
   Object.assign(shown, { start, end, track: await askRecord("track", { start, end }) });
+  // This draws the track, which the button and the hint must not get ahead of.
+  await showPage(0);
   byId("zoom-out").hidden = start === record.start && end === record.end;
   byId("track-hint").textContent = shown.track.binned
     ? "Each dot is the mean of a bin, over its range. Drag to zoom in to single sites."
     : "Click a site to open it. Drag to zoom.";
-  await showPage(0);
 }
 
 /** The table from `offset`, or at the page `holding` a position. */
