@@ -10,7 +10,7 @@ import polars as pl
 import pysam
 
 from benchmarks.harness import Bench, Timing
-from benchmarks.simulate import mammalian_letters, write_fasta
+from benchmarks.simulate import mammalian_letters, write_indexed_fasta
 from idnascan.io.genome import Genome
 from idnascan.io.output import atomic_folder
 
@@ -99,7 +99,7 @@ def write_inputs(inputs: Inputs, sites: int) -> None:
     starts = np.flatnonzero((letters[:-1] == ord("C")) & (letters[1:] == ord("G")))[:count]
     letters = letters[: starts[-1] + 2]
     contigs = [f"chr{number + 1:02}" for number in range(sites // count)]
-    Path(f"{inputs.genome}.fai").write_text(write_fasta(inputs.genome, ((contig, letters) for contig in contigs)))
+    write_indexed_fasta(inputs.genome, ((contig, letters) for contig in contigs))
     crowded = np.convolve(np.diff(starts, prepend=0), np.ones(15) / 15, "same") < 25
     with inputs.track.open("wb") as track, inputs.calls.open("wb") as calls:
         for contig in contigs:

@@ -1,15 +1,14 @@
 """`predict` with the default model on a CPU, beside the same weights and the full-size fusion in stock modules."""
 
-import json
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from benchmarks.fullsize import cpg_windows, random_network, stock_scorer
-from benchmarks.harness import Bench, Timing
+from benchmarks.harness import Bench
+from benchmarks.scan import time_scan
 from benchmarks.stock import StockContext, StockFusion
 from idnascan.cpus import thread_count
 from idnascan.io.genome import Genome
@@ -52,7 +51,7 @@ def _against_stock_modules(bench: Bench, megabases: int, chunks: int) -> None:
         raise RuntimeError(f"The stock modules compute something else: their fp32 scores are off by {gap}.")
     stock()
     part = bench.call(stock)
-    timing, record = _scan(bench, path)
+    timing, record = time_scan(bench, path, "bedGraph")
     scale = megabases * 1e6 / (chunks * STOCK_CHUNK)
     note = (
         f"{part.wall * scale / timing.wall:.2f}x; {record['sites_scored']:,} CpGs in {record['precision']}; baseline "
@@ -90,15 +89,8 @@ def _against_full_size(bench: Bench, megabases: int) -> None:
     stock = stock_scorer(random_network(bench, torch.device("cpu")), windows, "bf16")
     stock()
     stock_rate = len(windows) / bench.call(stock).wall
-    timing, record = _scan(bench, bench.genome(megabases))
+    timing, record = time_scan(bench, bench.genome(megabases), "bedGraph")
     count = record["sites_scored"]
     note = f"{count / timing.wall:,.0f} CpGs a second against {stock_rate:,.1f} windows, timed on {len(windows)}"
     work = f"predict, {megabases} Mb, whole command, against the full-size fusion in transformers and bf16"
     bench.report(work, timing, timing._replace(wall=count / stock_rate), "1,000x", note)
-
-
-def _scan(bench: Bench, genome: Path) -> tuple[Timing, dict]:
-    track = bench.folder / "default.bedGraph"
-    timing = bench.command("predict", "--genome", genome, "--device", "cpu", "-o", track)
-    track.unlink()
-    return timing, json.loads(Path(f"{track}.json").read_text())

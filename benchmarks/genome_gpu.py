@@ -7,8 +7,7 @@ import numpy as np
 
 from benchmarks.harness import Bench
 from benchmarks.scan import report_scan
-from benchmarks.simulate import mammalian_letters, write_fasta
-from idnascan.io.output import atomic_file
+from benchmarks.simulate import mammalian_letters, write_indexed_fasta
 
 CONTIGS = 24
 TILE_BASES = 10_000_019
@@ -42,7 +41,5 @@ def tiled_genome(bench: Bench, megabases: int) -> Path:
         added = random.integers(TILE_BASES - 1, size=max(missing, 0))
         tile[added], tile[added + 1] = b"CG"
         letters = np.resize(tile, megabases * 10**6 // CONTIGS)
-        with atomic_file(path) as draft:
-            index = write_fasta(draft, ((f"chr{number + 1}", letters) for number in range(CONTIGS)))
-            Path(f"{path}.fai").write_text(index)
+        write_indexed_fasta(path, ((f"chr{number + 1}", letters) for number in range(CONTIGS)))
     return path

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.simulate import mammalian_letters, write_fasta
-from idnascan.io.output import atomic_file
+from benchmarks.simulate import mammalian_letters, write_indexed_fasta
 
 _MAXRSS_PER_MB = 1 << 20 if sys.platform == "darwin" else 1 << 10
 
@@ -79,6 +78,5 @@ class Bench:
             random = np.random.default_rng(0)
             length = round(megabases * 1e6 / contigs)
             records = ((f"chr{number + 1}", mammalian_letters(random, length)) for number in range(contigs))
-            with atomic_file(path) as draft:
-                Path(f"{path}.fai").write_text(write_fasta(draft, records))
+            write_indexed_fasta(path, records)
         return path

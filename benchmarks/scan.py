@@ -1,16 +1,14 @@
 """`predict` and `merge` on a CPU, with the default model."""
 
-import json
 import sys
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import Bench, Timing
-from benchmarks.simulate import mammalian_letters, write_fasta
-from idnascan.io.output import atomic_file
+from benchmarks.simulate import mammalian_letters, write_indexed_fasta
 from idnascan.io.tracks import Rows, open_tracks
-from idnascan.scan.record import file_checksum, write_record
+from idnascan.scan.record import file_checksum, read_record, write_record
 
 SHARDS = 4
 
@@ -41,18 +39,23 @@ def run(bench: Bench) -> None:
     _bigwig_overhead(bench, 30_000 * large)
 
 
-def report_scan(
-    bench: Bench, work: str, genome: Path, extension: str, *options: object, target: str = "", device: str = "cpu"
-) -> Timing:
+def time_scan(bench: Bench, genome: Path, extension: str, *options: object, device: str = "cpu") -> tuple[Timing, dict]:
+    """Time `predict`, and return its record too. The track is not kept."""
     track = bench.folder / f"scan.{extension}"
     timing = bench.command("predict", "--genome", genome, "--device", device, "-o", track, *options)
-    record = json.loads(Path(f"{track}.json").read_text())
+    record = read_record(track)
+    track.unlink()
+    return timing, record
+
+
+def report_scan(
+    bench: Bench, work: str, genome: Path, extension: str, *options: object, target: str = "", device: str = "cpu"
+) -> None:
+    timing, record = time_scan(bench, genome, extension, *options, device=device)
     note = (
         f"{record['sites_scored']:,} sites, {record['sites_scored'] / timing.wall:,.0f} a second, {record['precision']}"
     )
     bench.report(f"predict, {work}", timing, target=target, note=note)
-    track.unlink()
-    return timing
 
 
 def _start_up(bench: Bench, genome: Path) -> None:
@@ -89,8 +92,7 @@ def _gapped_genome(bench: Bench, megabases: int) -> Path:
         gap = np.full(megabases * 100_000, ord("N"), dtype=np.uint8)
         random = np.random.default_rng(0)
         contigs = ((f"chr{number}", np.append(gap, mammalian_letters(random, 100_000))) for number in range(1, 11))
-        with atomic_file(path) as draft:
-            Path(f"{path}.fai").write_text(write_fasta(draft, contigs))
+        write_indexed_fasta(path, contigs)
     return path
 
 
@@ -101,7 +103,7 @@ def _merge(bench: Bench, genome: Path, megabases: int) -> None:
     note = f"the slowest; the quickest took {min(times).wall:.2f} s"
     bench.report(f"predict, one of {SHARDS} shards of {megabases} Mb", max(times), note=note)
 
-    record = json.loads(Path(f"{shards[0]}.json").read_text())
+    record = read_record(shards[0])
     for rows in (10_000, 100_000) if bench.quick else (300_000, 30_000_000):
         shards = _made_up_shards(bench, record, rows)
         for extension in ("bedGraph", "bw") if rows < 10**6 else ("bedGraph",):

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from idnascan.io.output import atomic_file
+
 Letters = NDArray[np.uint8]
 
 LINE_BASES = 60
@@ -58,3 +60,9 @@ def write_fasta(path: Path, contigs: Iterable[tuple[str, Letters]]) -> str:
             if whole < len(letters):
                 file.write(letters[whole:].tobytes() + b"\n")
     return "".join(index)
+
+
+def write_indexed_fasta(path: Path, contigs: Iterable[tuple[str, Letters]]) -> None:
+    """The FASTA appears last, so that a run that finds it also finds its index."""
+    with atomic_file(path) as draft:
+        Path(f"{path}.fai").write_text(write_fasta(draft, contigs))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from idnascan.compare.baseline import density_features
 from idnascan.compare.composition import stretches
+from idnascan.datasets.labels import LEVELS_BY_SHARE
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Intervals, read_bed, select_regions
 from idnascan.metrics import auroc
@@ -17,8 +18,6 @@ from idnascan.sites import SiteRule
 
 TEST = ("chr7", "chr21", "chr1:1-1500000")
 VALIDATION = ("chr5", "chr11", "chr1:1500001-2200000")
-SOFT_LABELS = np.array([0.86, 0.75, 0.52, 0.08])
-"""The level of a CpG that lies inside 0, 1, 2 or 3 of the sets of hypomethylated regions."""
 UNITS, STEPS, BATCH = 8, 4000, 2048
 
 
@@ -68,7 +67,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with Genome(arguments.genome) as genome:
         features, inside, validates = labelled_cpgs(genome, arguments.data)
-    hidden, output = fit(features[~validates], SOFT_LABELS[inside[~validates]])
+    hidden, output = fit(features[~validates], np.take(LEVELS_BY_SHARE, inside[~validates]))
     scores = np.maximum(features[validates] @ hidden[:, 1:].T + hidden[:, 0], 0) @ output[1:]
     print('"""The density baseline\'s coefficients, each row with its intercept first. Written by bin/fit-baseline.\n')
     print(f"Fitted on {np.count_nonzero(~validates):,} human CpGs; ", end="")

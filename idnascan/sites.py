@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from idnascan.errors import IdnascanError
-from idnascan.sequence import ALPHABET, Codes, N
+from idnascan.sequence import ALPHABET, Codes, N, reverse_complement
 
 IUPAC = {
     "A": "A", "C": "C", "G": "G", "T": "T", "R": "AG", "Y": "CT", "S": "CG", "W": "AT",
@@ -26,6 +27,12 @@ class Sites(NamedTuple):
     def select(self, which: NDArray | slice) -> "Sites":
         """The sites that a mask, an index array or a slice picks."""
         return Sites(self.positions[which], self.reverse[which])
+
+    def windows(self, codes: Codes, width: int) -> Codes:
+        """The bases centred on each site, read on its strand, [sites, width]. `width` is odd."""
+        rows = sliding_window_view(codes, width)[self.positions - width // 2]
+        rows[self.reverse] = reverse_complement(rows[self.reverse])
+        return rows
 
 
 @dataclass(frozen=True)

@@ -30,13 +30,13 @@ if TYPE_CHECKING:
 @bed_option
 @click.option("--genes", type=INPUT_FILE, help="GTF or GFF3: adds promoters and gene bodies, and genes to the plot.")
 @click.option("--islands", type=INPUT_FILE, help="A BED file of CpG islands.  [default: found in the sequence]")
-@click.option("--min-coverage", type=Whole(min=0), metavar="N", default=5, help="Fewest reads, after pooling strands.")
-@click.option("--bin", "bin_size", type=Whole(min=1), metavar="N", default=100, help="Bases in a bin.")
+@click.option("--min-coverage", type=Whole(min=0), default=5, help="Fewest reads, after pooling strands.")
+@click.option("--bin", "bin_size", type=Whole(min=1), default=100, help="Bases in a bin.")
 @click.option("--sites", metavar="RULE", help="CpG, CHG, CHH, C, A or MOTIF:OFFSET.  [default: as the track's rows]")
 @click.option("--json", "json_path", type=OUTPUT_FILE, help="Write every metric as JSON.")
 @click.option("--plot", type=OUTPUT_FILE, help=".png, .svg or .pdf: tracks for one region up to 500 kb, else curves.")
 @click.option("--disagreements", type=OUTPUT_FILE, help="Write a BED of the bins where track and calls differ most.")
-@click.option("--top", type=Whole(min=1), metavar="N", default=1000, help="Bins in that BED.")
+@click.option("--top", type=Whole(min=1), default=1000, help="Bins in that BED.")
 @call_options
 @threads_option
 def compare(

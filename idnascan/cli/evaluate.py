@@ -3,7 +3,14 @@ from typing import Any
 
 import click
 
-from idnascan.cli.options import INPUT_FILE, OUTPUT_FILE, Whole, device_option, precision_option, threads_option
+from idnascan.cli.options import (
+    OUTPUT_FILE,
+    Whole,
+    device_option,
+    negatives_option,
+    precision_option,
+    threads_option,
+)
 
 METRICS = ("acc", "sn", "sp", "mcc", "auroc", "average_precision", "pearson", "spearman", "mae")
 
@@ -17,7 +24,7 @@ METRICS = ("acc", "sn", "sp", "mcc", "auroc", "average_precision", "pearson", "s
     multiple=True,
     help="A model; may be repeated.  [default: the bundled model named as each set is]",
 )
-@click.option("--negatives", type=INPUT_FILE, help="Unmethylated sequences; DATA is then the methylated ones.")
+@negatives_option
 @click.option(
     "--split",
     type=click.Choice(("test", "validation", "train", "all"), case_sensitive=False),

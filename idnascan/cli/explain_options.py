@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from idnascan.cli.options import INPUT_FILE, PRECISIONS, Whole, chip_option, device_option, model_option, threads_option
+from idnascan.cli.options import (
+    INPUT_FILE,
+    PRECISIONS,
+    Whole,
+    bed_option,
+    chip_option,
+    device_option,
+    model_option,
+    negatives_option,
+    threads_option,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +53,7 @@ def analysis(
     """Give a command the shared options. It receives them as a `Run`, followed by its own."""
     options = [
         click.argument("data", required=False, type=click.Path(exists=True, path_type=Path)),
-        click.option("--negatives", type=INPUT_FILE, help="Unmethylated sequences; DATA is then the methylated ones."),
+        negatives_option,
         click.option(
             "--split",
             type=click.Choice(("test", "validation", "train", "all"), case_sensitive=False),
@@ -53,7 +63,7 @@ def analysis(
         click.option(
             "--region", "regions", metavar="CONTIG[:START-END]", multiple=True, help="1-based; may be repeated."
         ),
-        click.option("--regions", "bed", type=INPUT_FILE, metavar="BED", help="Regions from a BED file."),
+        bed_option,
         chip_option,
         model_option,
         click.option(

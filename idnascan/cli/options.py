@@ -39,6 +39,9 @@ region_option = click.option(
     help="1-based and inclusive; may be repeated.  [default: the whole genome]",
 )
 bed_option = click.option("--regions", "bed", type=INPUT_FILE, metavar="BED", help="Regions from a BED file.")
+negatives_option = click.option(
+    "--negatives", type=INPUT_FILE, help="Unmethylated sequences; DATA is then the methylated ones."
+)
 model_option = click.option("--model", metavar="NAME|FOLDER", help="A name from `idnascan models`, or a model folder.")
 chip_option = click.option(
     "--chip", metavar="NAME=FILE", multiple=True, callback=named_files, help="A ChIP-seq mark; may be repeated."

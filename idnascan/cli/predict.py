@@ -24,7 +24,7 @@ from idnascan.cli.track_options import command_line, sites_option, tracks_option
 @bed_option
 @model_option
 @tracks_option
-@click.option("--bin", "bin_width", type=Whole(1, 2**32), metavar="N", help="Write means over N-base bins.")
+@click.option("--bin", "bin_width", type=Whole(1, 2**32), help="Write means over N-base bins.")
 @click.option(
     "--strand",
     type=click.Choice(["both", "forward"], case_sensitive=False),

@@ -7,9 +7,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from idnascan.cli.options import INPUT_FILE, Whole, device_option, threads_option
+from idnascan.cli.options import INPUT_FILE, Whole, device_option, negatives_option, threads_option
 
-count_option = partial(click.option, metavar="N", type=Whole(min=1))
+count_option = partial(click.option, type=Whole(min=1))
 CHOICES = ("kmers", "window", "width", "layers", "repeats", "members", "epochs", "batch_size", "learning_rate", "seed")
 
 
@@ -33,7 +33,7 @@ def _assignments(ctx: click.Context, param: click.Parameter, texts: tuple[str, .
 @click.option(
     "-o", "--output", metavar="FOLDER", required=True, type=click.Path(path_type=Path), help="The model to write."
 )
-@click.option("--negatives", type=INPUT_FILE, help="Unmethylated sequences; DATA is then the methylated ones.")
+@negatives_option
 @click.option(
     "--arch",
     type=click.Choice(["fusion", "itlm", "cnn"], False),
@@ -66,7 +66,7 @@ def _assignments(ctx: click.Context, param: click.Parameter, texts: tuple[str, .
     "--sites", "site_rule", metavar="RULE", help="Sites to draw from a FASTA.  [default: the teacher's, or C]"
 )
 @count_option("--max-sites", help="Most sites to draw from a FASTA.  [default: 1000000]")
-@click.option("--folds", metavar="N", type=Whole(min=0), default=0, help="Cross-validate first, in N folds.")
+@click.option("--folds", type=Whole(min=0), default=0, help="Cross-validate first, in N folds.")
 @click.option("--final-fit", is_flag=True, help="Train on the validation part too, with no early stopping.")
 @count_option("--epochs", help="Most passes over the data.  [default: 5 to 30, by its size]")
 @count_option("--batch-size", help="Sites in one step.  [default: 16 to 4096, by the data's size]")
@@ -76,7 +76,7 @@ def _assignments(ctx: click.Context, param: click.Parameter, texts: tuple[str, .
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="The peak rate.  [default: by the network]",
 )
-@click.option("--seed", metavar="N", type=Whole(0, 2**32 - 1), help="For every random choice.  [default: 0]")
+@click.option("--seed", type=Whole(0, 2**32 - 1), help="For every random choice.  [default: 0]")
 @click.option(
     "--set",
     "choices",

@@ -29,7 +29,6 @@ from idnascan.variants import DEFAULT_DISTANCE
     "--distance",
     type=Whole(min=0),
     default=DEFAULT_DISTANCE,
-    metavar="N",
     help="Count the sites within N bases of a variant, or within the model's reach if that is shorter.",
 )
 @sites_option

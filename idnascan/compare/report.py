@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from idnascan.columns import align_columns
 from idnascan.compare.comparison import Comparison
 from idnascan.errors import IdnascanError
 from idnascan.io.output import text_output
@@ -117,9 +118,4 @@ def _number(value: float | None, sign: str = "") -> str:
 
 
 def _aligned(rows: list[list[str]]) -> str:
-    """Two columns of names to the left, then numbers to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(f"{cell:{'<' if column < 2 else '>'}{widths[column]}}" for column, cell in enumerate(row))
-        for row in rows
-    )
+    return "\n".join(align_columns(rows, numbers_from=2))

@@ -29,6 +29,20 @@ class SiteTable:
     extra_targets: NDArray[np.float16]
     """More things to predict while training, [sites, targets], from 0 to 1; NaN where unknown."""
 
+    @classmethod
+    def plain(
+        cls,
+        positions: NDArray[np.int64],
+        reverse: NDArray[np.bool_],
+        levels: NDArray[np.float32],
+        splits: NDArray[np.uint8],
+    ) -> Self:
+        """Sites of one task and equal weight, with no ChIP-seq and no extra targets."""
+        count = len(positions)
+        weights, tasks = np.ones(count, dtype=np.float32), np.zeros(count, dtype=np.uint8)
+        signal, extra_targets = np.empty((count, 0), dtype=np.float32), np.empty((count, 0), dtype=np.float16)
+        return cls(positions, reverse, levels, weights, splits, tasks, signal, extra_targets)
+
     def __len__(self) -> int:
         return len(self.positions)
 

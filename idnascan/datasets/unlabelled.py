@@ -43,17 +43,7 @@ def sample_genome(
             raise IdnascanError(f"{genome_path} is too short for gaps of {gap:,} bases. Give more sequence.")
         codes, positions, _ = lay_out(loci[clear], genome, flank, rule.width)
 
-    count = len(positions)
-    sites = SiteTable(
-        positions=positions,
-        reverse=reverse[clear],
-        levels=np.zeros(count, dtype=np.float32),
-        weights=np.ones(count, dtype=np.float32),
-        splits=parts[clear],
-        tasks=np.zeros(count, dtype=np.uint8),
-        signal=np.empty((count, 0), dtype=np.float32),
-        extra_targets=np.empty((count, 0), dtype=np.float16),
-    )
+    sites = SiteTable.plain(positions, reverse[clear], np.zeros(len(positions), dtype=np.float32), parts[clear])
     task = Task("unlabelled", str(rule))
     return Examples(codes, sites, [task], window, flank, from_genome=True, sources=[Path(genome_path).name])
 

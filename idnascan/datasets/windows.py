@@ -55,16 +55,7 @@ def read_windows(files: Sequence[WindowFile], name: str, seed: int = 0) -> Examp
         training = np.flatnonzero(splits == TRAIN)
         splits[training[_choose_validation(row_keys(rows)[training], levels[training], seed)]] = VALIDATION
     count = len(rows)
-    sites = SiteTable(
-        positions=np.arange(count) * window + window // 2,
-        reverse=np.zeros(count, dtype=bool),
-        levels=levels,
-        weights=np.ones(count, dtype=np.float32),
-        splits=splits,
-        tasks=np.zeros(count, dtype=np.uint8),
-        signal=np.zeros((count, 0), dtype=np.float32),
-        extra_targets=np.zeros((count, 0), dtype=np.float16),
-    )
+    sites = SiteTable.plain(np.arange(count) * window + window // 2, np.zeros(count, dtype=bool), levels, splits)
     task = _describe(name, rule, "RNA" if parts[0].is_rna else "DNA", levels)
     sources = [f"{name}: {', '.join(file.path.name for file in files if file.part != TEST)}"]
     return Examples(rows.ravel(), sites, [task], window, window // 2, from_genome=False, sources=sources)

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from idnascan.datasets.windows import row_keys
 from idnascan.errors import IdnascanError
 from idnascan.models.card import Card
 from idnascan.scan.rules import reads_both_strands
-from idnascan.sequence import Codes, N, reverse_complement
+from idnascan.sequence import Codes, N
 from idnascan.sites import Sites, has_whole_window
 
 if TYPE_CHECKING:
@@ -53,9 +52,7 @@ class Targets:
 
     def windows(self, width: int) -> Codes:
         """The bases centred on each site, read on its strand, [sites, width]."""
-        rows = sliding_window_view(self.codes, width)[self.sites.positions - width // 2]
-        rows[self.sites.reverse] = reverse_complement(rows[self.sites.reverse])
-        return rows
+        return self.sites.windows(self.codes, width)
 
     def stretches(self, card: Card) -> tuple[Codes, NDArray[np.int64]]:
         """A row of the plus strand for each site, with both ends on the pooling grid, and the site's place in it."""

@@ -43,9 +43,7 @@ def read_spans(
     columns |= {value_column: pl.Float32} if value_column else {}
     bounds = _outer_bounds(regions, genome)
     batches = table.batches(columns)
-    # Line by line, an index is several times slower than the stream.
-    few = 4 * sum(end - start for _, start, end in bounds.values()) < sum(genome.lengths.values())
-    if few and (index := find_index(table.path)):
+    if index := find_index(table.path, bounds.values(), genome.lengths):
         blocks = fetch_blocks(table.path, index, bounds.values(), genome.names)
         batches = (table.parse(block, columns) for block in blocks)
     return _gather(table.path, batches, value_column, genome, bounds)

@@ -16,8 +16,11 @@ _BLOCK_LINES = 200_000
 _COPY_SECONDS = 60  # An index that was copied or unpacked with its file may be a little older than it.
 
 
-def find_index(path: Path) -> Path | None:
-    """The .tbi or .csi beside a file, unless the file has changed since."""
+def find_index(path: Path, regions: Iterable[Region], lengths: dict[str, int]) -> Path | None:
+    """The .tbi or .csi beside a file, unless the file has changed since or the regions are too large to gain."""
+    # Line by line, an index is several times slower than the stream.
+    if 4 * sum(end - start for _, start, end in regions) >= sum(lengths.values()):
+        return None
     for index in (Path(f"{path}.tbi"), Path(f"{path}.csi")):
         if index.is_file():
             if index.stat().st_mtime >= path.stat().st_mtime - _COPY_SECONDS:

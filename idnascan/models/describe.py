@@ -3,6 +3,7 @@
 import textwrap
 from typing import Any
 
+from idnascan.columns import align_columns
 from idnascan.models.card import Card
 
 LINE_WIDTH = 110
@@ -26,7 +27,7 @@ def list_models(cards: dict[str, Card]) -> list[str]:
             "no" if task.scan_refusal else task.scan_rule or task.site_rule,
         )
         rows.append([name, predicts, task.site_rule, f"{2 * card.flank + 1:,} bases", task.score, scans])
-    return _align(rows)
+    return align_columns(rows)
 
 
 def describe_model(card: Card) -> list[str]:
@@ -59,7 +60,7 @@ def describe_metrics(metrics: dict[str, dict[str, Any]]) -> list[str]:
     names = [name for name in METRIC_TITLES if any(name in figures for figures in metrics.values())]
     rows = [["Held-out data", *(METRIC_TITLES[name] for name in names)]]
     rows += [[title, *(_figure(figures.get(name, "")) for name in names)] for title, figures in metrics.items()]
-    return [f"  {line}" for line in _align(rows)]
+    return [f"  {line}" for line in align_columns(rows)]
 
 
 def _describe_network(shape: dict[str, Any]) -> str:
@@ -75,8 +76,3 @@ def _figure(value: float | int | str | None) -> str:
     if value is None:
         return "undefined"
     return f"{value:.3f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else value
-
-
-def _align(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

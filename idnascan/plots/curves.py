@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from idnascan import metrics
-from idnascan.plots.style import GREY, LIGHT_GREY, PAGE_WIDTH, new_figure
+from idnascan.plots.style import GREY, LIGHT_GREY
 
 _MOST_POINTS = 2000
 
@@ -46,15 +45,6 @@ def draw_calibration(axes: Axes, levels: NDArray, scores: Mapping[str, NDArray])
             predicted, measured = ([row[column] for row in table["bins"]] for column in ("predicted", "measured"))
             axes.plot(predicted, measured, marker="o", markersize=3, label=f"{name}, error {table['error']:.3f}")
     _legend(axes, "best", "No sites")
-
-
-def plot_curves(labels: NDArray, scores: Mapping[str, NDArray]) -> Figure:
-    """ROC and precision-recall side by side."""
-    figure = new_figure(PAGE_WIDTH, PAGE_WIDTH / 2)
-    roc_axes, pr_axes = figure.subplots(1, 2)
-    draw_roc(roc_axes, labels, scores)
-    draw_pr(pr_axes, labels, scores)
-    return figure
 
 
 def square_axes(axes: Axes, title: str, x_label: str, y_label: str) -> None:

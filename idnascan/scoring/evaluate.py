@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from idnascan.datasets.examples import TEST, TRAIN, VALIDATION, Examples
+from idnascan.datasets.examples import Examples
 from idnascan.datasets.load import load_source
 from idnascan.datasets.predict import predict_examples, why_unscorable
 from idnascan.datasets.sources import Source, find_sources
+from idnascan.datasets.splits import SPLIT_NAMES
 from idnascan.errors import IdnascanError
 from idnascan.models.card import CARD_FILE, Card, read_card
 from idnascan.models.catalog import bundled_models, find_model
@@ -23,7 +24,7 @@ from idnascan.sites import SiteRule
 
 logger = logging.getLogger(__name__)
 
-SPLITS = {"test": TEST, "validation": VALIDATION, "train": TRAIN}
+SPLITS = {name: part for part, name in reversed(SPLIT_NAMES.items())}
 
 
 @dataclass(frozen=True)

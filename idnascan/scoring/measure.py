@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from idnascan.datasets.examples import Examples
 from idnascan.metrics import THRESHOLD, classification_metrics, level_metrics
 from idnascan.scoring.bootstrap import bootstrap_intervals
-from idnascan.sequence import reverse_complement
-from idnascan.sites import SiteRule
+from idnascan.sites import SiteRule, Sites
 
 _BLOCK_BASES = 10_000
 _FEWEST_BLOCKS, _MOST_BLOCKS = 20, 1000
@@ -42,9 +41,7 @@ def measure(
 def fits_rule(examples: Examples, rule: SiteRule) -> NDArray[np.bool_]:
     """Whether each site, read on its own strand, is one of the rule's."""
     sites, half = examples.sites, min(len(rule.motif), examples.flank)
-    rows = np.lib.stride_tricks.sliding_window_view(examples.codes, 2 * half + 1)[sites.positions - half]
-    rows[sites.reverse] = reverse_complement(rows[sites.reverse])
-    return rule.fits_centre(rows)
+    return rule.fits_centre(Sites(sites.positions, sites.reverse).windows(examples.codes, 2 * half + 1))
 
 
 def _blocks(examples: Examples) -> NDArray[np.intp] | None:

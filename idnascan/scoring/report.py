@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from idnascan.columns import align_columns
 from idnascan.io.output import text_output
 from idnascan.scoring.bootstrap import METRICS
 from idnascan.scoring.evaluate import Evaluation
@@ -88,5 +89,4 @@ def _cross_rows(table: CrossTable, corner: str, digits: int = 3) -> list[list[st
 
 
 def _aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(align_columns(rows))

@@ -51,6 +51,11 @@ def plan_training(
     return shape, Settings(**settings)
 
 
+def default_window(examples: Examples) -> int:
+    """Labelled windows are read whole; a genome's sites, as widely as in the paper."""
+    return min(PAPER_WINDOW, examples.window) if examples.from_genome else examples.window
+
+
 def _default_kind(examples: Examples, options: TrainingOptions, start: Architecture | None) -> str:
     """On labelled windows the cnn is the most accurate, unless an option asks for what only towers have."""
     if options.preset == "itlm":
@@ -72,7 +77,7 @@ def _plan_shape(
             if values[name] != getattr(start, name) and values[name] != list(start.kmers):
                 raise IdnascanError(f"The starting weights have {name} {getattr(start, name)}, which cannot change.")
     else:
-        window = min(PAPER_WINDOW, examples.window) if examples.from_genome else examples.window
+        window = default_window(examples)
         is_scanner = kind == "fusion" and examples.from_genome and not options.pretrain
         values = _SHAPE_FIELDS | _SHAPES["scanning fusion" if is_scanner else kind] | {"window": window} | chosen
         values["head_size"] = chosen.get("head_size", max(values["width"] // values["heads"], 1))

@@ -34,7 +34,7 @@ from idnascan.training.loop import Validator, fit
 from idnascan.training.model_folder import EPOCHS_FOLDER, write_model_folder
 from idnascan.training.motif_seeds import seed_motifs
 from idnascan.training.objectives import label_loss, masked_kmer_loss
-from idnascan.training.plan import PAPER_WINDOW, plan_training
+from idnascan.training.plan import default_window, plan_training
 from idnascan.training.sampler import Sampler
 from idnascan.training.settings import Settings, TrainingOptions
 from idnascan.training.step import Trainer
@@ -98,8 +98,7 @@ def train_model(
 
 
 def _prepare(examples: Examples, output: Path, options: TrainingOptions, device: torch.device) -> _Job:
-    window = min(examples.window, PAPER_WINDOW) if examples.from_genome else examples.window
-    start = load_start(options, options.choices.get("window", window))
+    start = load_start(options, options.choices.get("window", default_window(examples)))
     shape, settings = plan_training(examples, options, start.network.shape if start else None)
     if options.pretrain and not shape.kmers:
         raise IdnascanError("--pretrain hides k-mers from a tower, so it needs --arch fusion or itlm.")

@@ -5,7 +5,6 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from idnascan.io.genome import Genome
 from idnascan.io.regions import Region, parse_region
 from idnascan.io.sequences import parse_sequences
 from idnascan.io.tracks import Rows
-from idnascan.models.card import CARD_FILE, Card, read_card
-from idnascan.models.catalog import DEFAULT_MODEL, WINDOW_MODEL, bundled_models, find_model
+from idnascan.models.card import Card
+from idnascan.models.catalog import DEFAULT_MODEL, WINDOW_MODEL, bundled_models, find_cards
 from idnascan.models.model import Model, load_model
 from idnascan.scan.genome import scan_genome, scan_sequence
 from idnascan.scan.rules import check_may_scan, narrowing_note, reads_both_strands, scanning_model
@@ -147,9 +146,9 @@ def _offers(models: Sequence[str]) -> dict[str, Offer]:
     """The models given at start-up, then the bundled ones that may scan."""
     offers = {}
     for model in models:
-        tasks = read_card(Path(model)).tasks if (Path(model) / CARD_FILE).exists() else []
-        for source in [f"{model}:{task.name}" for task in tasks] if len(tasks) > 1 else [model]:
-            card = find_model(source)[1]
+        cards = find_cards(model)
+        for card in cards:
+            source = f"{model}:{card.task.name}" if len(cards) > 1 else model
             check_may_scan(card)
             if card.marks:
                 raise IdnascanError(f"{source} reads ChIP-seq, which the page cannot supply. Use `idnascan predict`.")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from idnascan.errors import IdnascanError
 from idnascan.explain.attention import has_attention, site_importance
 from idnascan.explain.mutagenesis import mutate_site
+from idnascan.explain.targets import letters_of
 from idnascan.io.genome import Genome
 from idnascan.io.tracks import Rows
 from idnascan.models.catalog import DEFAULT_MODEL, WINDOW_MODEL
@@ -97,14 +98,14 @@ def explanation(model: Model, scan: Scan, record: Record, position: int) -> dict
     site, card = _site(rows, 0), scan.card
     place, reverse = position - record.origin, site["strand"] == "-"
     mutated = mutate_site(model, record.codes, place, reverse, span=card.window // 2, both_strands=scan.both_strands)
-    to_molecule = str.maketrans("T", "U" if card.task.molecule == "RNA" else "T")
+    letters = letters_of(card)
     about = f"The {card.window} bases round the site, read 5' to 3' on the {'minus' if reverse else 'plus'} strand."
     if card.has_context:
         about += f" The model reads {card.flank:,} on each side; “idnascan explain mutagenesis” covers them all."
     return site | {
         "about": about,
-        "alphabet": "ACGT".translate(to_molecule),
-        "bases": decode(mutated.reference).translate(to_molecule),
+        "alphabet": letters,
+        "bases": decode(mutated.reference).replace("T", letters[-1]),
         "offsets": mutated.offsets.tolist(),
         "importance": _listed(mutated.importance),
         # A substitution that destroys the site leaves nothing to score.

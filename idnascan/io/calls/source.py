@@ -103,9 +103,7 @@ class CallFile:
         names, table = self._names, self._table
         if table is None:
             return bigwig_batches(self.path, names, regions)
-        # Line by line, an index is several times slower than the stream.
-        few = 4 * sum(end - start for _, start, end in regions) < sum(self._genome.lengths.values())
-        if not (few and (index := find_index(self.path))):
+        if not (index := find_index(self.path, regions, self._genome.lengths)):
             return None
         return (table.parse(block, self._columns()) for block in fetch_blocks(self.path, index, regions, names))
 
