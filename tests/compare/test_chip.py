@@ -113,7 +113,7 @@ def test_bam_gives_the_depth_of_samtools(tmp_path, blank_genome, indexed):
     "saved",
     [
         PEAKS.encode(),
-        gzip.compress(PEAKS.encode()),
+        gzip.compress(PEAKS.encode(), mtime=0),
         ("\ufeff" + PEAKS.replace("\n", "\r\n")).encode(),
         ('track name="my peaks"\n# note\n\n' + PEAKS + "\n\n").encode(),
         ("Peaks\nchrom,start,end,name,score,strand,signal,p,q,summit\n" + PEAKS.replace("\t", ",")).encode(),

@@ -88,7 +88,7 @@ CLEAN = "chr1\t10\t20\tpeak 1\nchr2\t0\t1500\tpeak, 2\n"
     "text",
     [
         CLEAN,
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\t", "  ").rstrip(),
         CLEAN.replace("\t", ","),
@@ -123,7 +123,7 @@ def test_bed_as_people_save_it(bed, text):
         ("chr1\t3000\t3001\n", "past the end"),
         ("NC_1\t1\t2\n", "no contig 'NC_1'"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
     ],
 )
 def test_bad_bed(bed, text, message):
