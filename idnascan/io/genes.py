@@ -12,7 +12,7 @@ from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Region
 from idnascan.io.strays import report_strays
-from idnascan.io.text import open_text
+from idnascan.io.text import ROUNDED_ADVICE, ROUNDED_NUMBER, open_text
 
 PROMOTER_BASES = 1000
 """How far a promoter reaches upstream of the transcription start, as in the iDNA-ABF paper."""
@@ -149,6 +149,8 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 def _gene(place: str, fields: list[str], name: str) -> Gene:
     texts, strand = [text.strip() for text in fields[3:5]], fields[6].strip(' "')
+    if rounded := next(filter(ROUNDED_NUMBER.match, texts), None):
+        raise IdnascanError(f"{place}: {rounded} {ROUNDED_ADVICE}.")
     first, last = (round(float(text)) if _POSITION.fullmatch(text) else 0 for text in texts)
     if not 1 <= first <= last:
         raise IdnascanError(

@@ -18,7 +18,7 @@ import polars as pl
 
 from idnascan.cpus import thread_count
 from idnascan.errors import IdnascanError
-from idnascan.io.text import open_bytes
+from idnascan.io.text import ROUNDED_ADVICE, ROUNDED_NUMBER, open_bytes
 
 BLOCK_BYTES = 8 << 20
 MISSING = ("NA", ".", "", "na", "N/A", "n/a", "#N/A", "nan", "NaN", "-nan")
@@ -143,7 +143,10 @@ class Table:
         if len(bad):
             if bad["whole"].item():
                 column = next(n for n, fault in faults.items() if bad.select(fault).item())
-                cause = f"column {column} holds {bad[f'raw{column}'].item()[:40]!r}, not {_expected(columns[column])}"
+                cell = bad[f"raw{column}"].item()[:40]
+                if ROUNDED_NUMBER.match(cell):
+                    raise IdnascanError(f"{self.where(bad['line'].item())}: {cell} {ROUNDED_ADVICE}.")
+                cause = f"column {column} holds {cell!r}, not {_expected(columns[column])}"
             else:
                 found = bad["fields"].list.len().item()
                 cause = f"{bad['text'].item()[:80]!r} has {found} columns where the other rows have {self.width}"
@@ -238,7 +241,8 @@ def _convert(cell: pl.Expr, kind: type[pl.DataType]) -> pl.Expr:
         return cell.str.replace(",", ".", literal=True).cast(kind, strict=False)
     if kind.is_integer():
         number = cell.cast(pl.Float64, strict=False)  # R writes 100000 as 1e+05, and pandas 12 as 12.0.
-        return pl.when(number == number.floor()).then(number.cast(kind, strict=False))
+        is_exact = (number == number.floor()) & ~cell.str.contains(ROUNDED_NUMBER.pattern)
+        return pl.when(is_exact).then(number.cast(kind, strict=False))
     return pl.when(cell != "").then(cell)
 
 

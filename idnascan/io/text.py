@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from idnascan.errors import IdnascanError
 Compression = Literal["plain", "gzip", "bgzip"]
 
 GZIP_FAULTS = (EOFError, gzip.BadGzipFile, zlib.error)
+ROUNDED_NUMBER = re.compile(r"^(?:\d(?:\.\d{1,5})?E\+\d+|\d\.\d{5}e\+0[6-9])$")
+"""As a spreadsheet (1.23E+08) and printf's %g (1.23457e+08) shorten a long number. R's 1e+05 is exact."""
+ROUNDED_ADVICE = "may have lost digits. Save the file again from its source, with whole numbers in full"
 _BGZIP_LAST_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
