@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from idnascan import __version__
+from idnascan.core.resources import keep_freed_pages
 from idnascan.errors import IdnascanError
 
 COMMANDS = ("predict", "impute", "merge", "score", "variants", "convert", "compare", "summarize", "segment",
@@ -89,6 +90,7 @@ def main(quiet: bool, debug: bool) -> None:
 
     --quiet and --debug go before the command.
     """
+    keep_freed_pages()
     logger = logging.getLogger("idnascan")
     logger.handlers = [_Notices()]
     logger.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -1,7 +1,9 @@
 """The threads and the memory that this job may use, and work spread over those threads."""
 
+import ctypes
 import math
 import os
+import platform
 import resource
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -14,6 +16,8 @@ _SCHEDULER_VARIABLES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "LSB_DJOB_NUMP
 _LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS",
                       "NUMBA_NUM_THREADS")  # fmt: skip
 _CHOSEN = "IDNASCAN_THREADS"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_KEPT_BLOCK = 2**25  # The most that glibc allows.
 
 
 def thread_count() -> int:
@@ -47,6 +51,14 @@ def memory_limit() -> float:
     if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
         limits.append(megabytes * 2**20)
     return min(limits)
+
+
+def keep_freed_pages(most_bytes: int = 2**27) -> None:
+    """glibc hands a freed array's pages back to the kernel, and faulting them in again can take a fifth of a run."""
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
+        library.mallopt(_M_TRIM_THRESHOLD, most_bytes)
 
 
 Item = TypeVar("Item")

@@ -69,6 +69,8 @@ class Words:
         import polars as pl
 
         if len(few := cells.head(500).unique(maintain_order=True).to_list()) <= 3 and not cells.has_nulls():
+            if len(few) == 1 and (cells == few[0]).all():
+                return cls(few, np.zeros(len(cells), dtype=np.uint8))
             # Strands alternate, and comparing with each is several times faster than finding runs.
             numbers: Any = sum((cells == w).to_numpy().view(np.uint8) * np.uint8(n) for n, w in enumerate(few, 1))
             if few and np.all(numbers):
@@ -85,7 +87,8 @@ class Words:
 
     def map(self, convert: Callable[[str], Any] = str, dtype: DTypeLike = object) -> NDArray:
         """Each row's converted cell. `convert` is called once for each distinct one."""
-        return np.array([convert(cell) for cell in self.distinct], dtype=dtype).take(self.picks, axis=0)
+        values = np.array([convert(cell) for cell in self.distinct], dtype=dtype)
+        return values.repeat(len(self.picks), axis=0) if len(values) == 1 else values.take(self.picks, axis=0)
 
 
 @dataclass(frozen=True)

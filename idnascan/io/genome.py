@@ -5,11 +5,14 @@ import logging
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Self
 
 import numpy as np
 
+from idnascan.core.loci import Loci
 from idnascan.core.sequence import Codes, N, encode
+from idnascan.core.walk import around
 from idnascan.errors import IdnascanError
 from idnascan.io.contigs import Aliases, ContigNames
 from idnascan.io.fasta import BASE_LETTERS, open_fasta
@@ -96,6 +99,22 @@ class Genome:
         if len(letters) != last - first or letters.translate(None, BASE_LETTERS):
             raise self._mismatch(contig, first, last)
         return "N" * (first - start) + letters.decode().upper() + "N" * (end - last)
+
+    def bases_around(self, loci: Loci, offsets: range) -> Codes:
+        """[offsets, loci], for ascending loci. Only those bases are decoded, which is quicker where loci are sparse."""
+        letters = np.empty((len(offsets), len(loci)), dtype=np.uint8)
+        undecoded = SimpleNamespace(contigs=self.contigs, fetch=self._undecoded)
+        for rows, stretch, indexes in around(undecoded, loci, max(map(abs, offsets))):
+            firsts = indexes + offsets[0]
+            for step, row in enumerate(letters):
+                stretch[step:].take(firsts, out=row[rows], mode="clip")
+        return encode(letters.tobytes()).reshape(letters.shape)
+
+    def _undecoded(self, contig: str, start: int, end: int) -> Codes:
+        letters = self._source.letters(contig, start, end)
+        if len(letters) != end - start:
+            raise self._mismatch(contig, start, end)
+        return np.frombuffer(letters, dtype=np.uint8)
 
     def _mismatch(self, contig: str, start: int, end: int) -> IdnascanError:
         return IdnascanError(

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from idnascan.core.loci import Region
+from idnascan.core.resources import map_ahead, thread_count
 from idnascan.core.track import Track
 from idnascan.errors import IdnascanError
 from idnascan.io import cells as grammar
@@ -223,7 +224,9 @@ class _TextTable(Table):
         if self._contigs and (index := self.index_for(regions)):
             blocks = fetch_blocks(self.path, index, partial(self._contigs.renamed, regions or ()))
             return (self._parse(block, _count_lines(block), None, columns, optional) for block in blocks)
-        return (self._parse(*block, columns, optional) for block in self._numbered_blocks())
+        # polars parses the next block while the caller works on this one.
+        ahead = int(thread_count() > 1)
+        return map_ahead(lambda block: self._parse(*block, columns, optional), self._numbered_blocks(), ahead)
 
     def arrays(
         self, columns: ColumnTypes, optional: Collection[int] = (), regions: Sequence[Region] | None = None
@@ -293,6 +296,7 @@ class _TextTable(Table):
             return None
         kinds = {f"c{column}": _polars_type(kind) for column, kind in columns.items()}
         marks = {f"c{n}": "." if "." in self.cells(n) else "NA" for n in columns if kinds[f"c{n}"].is_float()}
+        marks = {name: mark for name, mark in marks.items() if mark[0].encode() in block}  # Each slows the parser.
         names = [f"c{column}" for column in range(1 - self._skipped, self.width + 1)]
         try:
             rows = pl.read_csv(

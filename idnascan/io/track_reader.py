@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _EITHER_BASE_OF_CPG = SiteRule("CG", 1)
 _ONE_BASE_RULES = (_CPG, _EITHER_BASE_OF_CPG, SiteRule("CHG"), SiteRule("CHH"), SiteRule("C"), SiteRule("A"))
 _SAMPLED_ROWS = 1000
 _LEAST_FIT = 0.9
+_CACHED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,8 +73,7 @@ def track_of(table: Table, genome: Genome, columns: dict[str, int], regions: Int
     parts.clear()
     if (track.loci[1:] < track.loci[:-1]).any():
         track = track.select(np.argsort(track.loci, kind="stable"))
-    widths = np.broadcast_to(track.widths, len(track))
-    for row in np.flatnonzero(np.diff(track.loci) < widths[:-1])[:1]:
+    for row in islice(_overlapping_rows(track), 1):
         pair = track.select(slice(row, row + 2))
         first, second = (f"{start}-{end}" for start, end in zip(pair.starts, pair.ends, strict=True))
         raise IdnascanError(
@@ -80,6 +81,12 @@ def track_of(table: Table, genome: Genome, columns: dict[str, int], regions: Int
             "Give a track with one value for each base."
         )
     return track
+
+
+def _overlapping_rows(track: Track) -> Iterator[int]:
+    for first in range(0, len(track), _CACHED_ROWS):
+        part = track.select(slice(first, first + _CACHED_ROWS + 1))
+        yield from first + np.flatnonzero((part.loci + part.widths)[:-1] > part.loci[1:])
 
 
 def read_prediction(

@@ -1,12 +1,11 @@
 """The device, the number format and the memory that a network runs in."""
 
-import ctypes
 import os
-import platform
 
 import torch
 from torch import nn
 
+from idnascan.core.resources import keep_freed_pages
 from idnascan.errors import IdnascanError
 from idnascan.model.card import Card
 from idnascan.model.nets.convolution import Context, WindowConvolution
@@ -69,9 +68,7 @@ def place(network: Network, device: torch.device, precision: str) -> Network:
     return network
 
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 MAX_KEPT_BYTES = 2**30
-MAX_KEPT_BLOCK = 2**25  # The most that glibc allows.
 MAX_KEPT_KERNELS = 128
 
 
@@ -80,8 +77,4 @@ def tune_memory() -> None:
     # oneDNN builds a kernel for each shape. Its usual 1,024 come to 800 MB where shapes vary, as in a draft genome.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, str(MAX_KEPT_KERNELS))
-    # glibc hands a freed tensor's pages back to the kernel, and faulting them in again can take a fifth of a run.
-    if platform.libc_ver()[0] == "glibc":
-        library = ctypes.CDLL(None)
-        library.mallopt(_M_MMAP_THRESHOLD, MAX_KEPT_BLOCK)
-        library.mallopt(_M_TRIM_THRESHOLD, MAX_KEPT_BYTES)
+    keep_freed_pages(MAX_KEPT_BYTES)

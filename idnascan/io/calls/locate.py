@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idnascan.core.loci import Intervals, Loci, positions_of, ranks_of, run_starts
-from idnascan.core.sequence import ALPHABET, C, Codes, G, N, T, reverse_complement
+from idnascan.core.sequence import ALPHABET, C, G, N, T, reverse_complement
 from idnascan.core.sites import SiteRule
-from idnascan.core.walk import around
 from idnascan.errors import IdnascanError
 from idnascan.io.calls.formats import Format
 from idnascan.io.calls.source import Records
@@ -76,11 +75,7 @@ class _Surroundings:
         self._rule = rule
         self._half = max(rule.offset, len(rule.motif) - 1 - rule.offset, 1)
         self._reach = reach = self._half + 1
-        self._bases: Codes = np.empty((2 * reach + 1, len(loci)), dtype=np.uint8)
-        for rows, codes, indexes in around(genome, loci, reach + 1):
-            firsts = indexes + (offset - reach)
-            for step, row in enumerate(self._bases):
-                codes[step:].take(firsts, out=row[rows], mode="clip")
+        self._bases = genome.bases_around(loci, range(offset - reach, offset + reach + 1))
 
     @property
     def blank(self) -> NDArray[np.bool_]:
