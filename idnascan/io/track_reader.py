@@ -83,7 +83,7 @@ def track_of(table: Table, genome: Genome, columns: dict[str, int], regions: Int
     return track
 
 
-def _overlapping_rows(track: Track) -> Iterator[int]:
+def _overlapping_rows(track: Track) -> Iterator[np.intp]:
     for first in range(0, len(track), _CACHED_ROWS):
         part = track.select(slice(first, first + _CACHED_ROWS + 1))
         yield from first + np.flatnonzero((part.loci + part.widths)[:-1] > part.loci[1:])

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,6 +66,7 @@ class Model:
         self.network = place(network, device, plain)
         self.batch_size = max(VALUES_PER_PIECE[device.type] // values_per_site(network.shape), 1)
         self.batch_bases = BASES_PER_PIECE[device.type]
+        self._sharing = lru_cache(2)(sharing_context)
 
     @property
     def on_gpu(self) -> bool:
@@ -82,16 +83,15 @@ class Model:
         near_copies: bool = False,
     ) -> Floats:
         """[sites, outputs], each site read on its own strand. The rest is as in `Predictor.score`."""
-        job = self._job(codes, sites, coordinates, signal, task)
-        bases = self.batch_bases * (NEAR_COPY_PIECES if near_copies else 1)
+        job, shares = self._job(codes, sites, coordinates, signal, task), self.card.has_context
 
         def run(network: Network, part: _Job) -> Floats:
-            sharing = cache(lambda: sharing_context(network) if self.card.has_context else network)
-
             def compute(batch: Batch, is_sparse: bool) -> Tensor:
-                return (sharing() if near_copies or is_sparse else network).scores(batch, outputs)
+                return (self._sharing(network) if shares and (near_copies or is_sparse) else network).scores(
+                    batch, outputs
+                )
 
-            scores = self._run(compute, part, bases)
+            scores = self._run(compute, part, NEAR_COPY_PIECES if near_copies and shares else 1)
             if not np.isfinite(scores).all():
                 remedy = "The model is damaged." if self.precision == "fp32" else "Try --precision fp32."
                 raise IdnascanError(f"The model gave scores that are not finite, in {self.precision}. {remedy}")
@@ -106,7 +106,7 @@ class Model:
         self, codes: Codes, sites: Sites, coordinates: NDArray[np.int64] | None, signal: Floats | None, task: int
     ) -> Floats:
         job = self._job(codes, sites, coordinates, signal, task)
-        return self._run(lambda batch, _: self.network.features(batch), job, self.batch_bases)
+        return self._run(lambda batch, _: self.network.features(batch), job)
 
     @torch.inference_mode()
     def attention(self, rows: Codes) -> dict[int, Floats]:
@@ -134,8 +134,8 @@ class Model:
         return _Job(codes, sites, phases if coordinates is None else phases % self.card.stride, signal, task)
 
     @torch.inference_mode()
-    def _run(self, compute: Callable[[Batch, bool], Tensor], job: _Job, bases: int) -> Floats:
-        """`compute` takes each piece, and whether its sites are sparse."""
+    def _run(self, compute: Callable[[Batch, bool], Tensor], job: _Job, scale: int = 1) -> Floats:
+        """`compute` takes each piece, which is `scale` times the usual size, and whether its sites are sparse."""
         positions, longest_gap = job.sites.positions, 2 * (self.card.flank + self.card.stride)
         gaps = np.diff(positions, prepend=positions[:1])
         # The context costs by the base, so a stretch with no site in reach is left out.
@@ -144,7 +144,8 @@ class Model:
         lengths = np.cumsum(np.where(breaks, longest_gap, gaps))
         results, first = [], 0
         while first < len(positions):
-            piece = slice(first, min(first + self.batch_size, int(np.searchsorted(lengths, lengths[first] + bases))))
+            furthest = int(np.searchsorted(lengths, lengths[first] + scale * self.batch_bases))
+            piece = slice(first, min(first + scale * self.batch_size, furthest))
             near_sites = int(gaps[piece][1:].clip(max=_NEAR_A_SITE).sum()) + _NEAR_A_SITE
             is_sparse = lengths[piece][-1] - lengths[first] + longest_gap > SPARSE_RATIO[self.device.type] * near_sites
             try:
@@ -152,7 +153,7 @@ class Model:
                 first = piece.stop
             except torch.OutOfMemoryError:
                 self._halve(piece.stop - first)
-                bases = max(bases // 2, 1)
+                scale = 1
         return torch.cat(results).cpu().numpy()
 
     def _batch(self, job: _Job, breaks: NDArray[np.bool_]) -> Batch:

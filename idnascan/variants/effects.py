@@ -14,7 +14,8 @@ from idnascan.errors import IdnascanError
 from idnascan.model.predictor import Floats
 from idnascan.scan.genome import Scanner
 
-_GROUPS_IN_A_CHUNK = 4
+_GROUP_SHARE = 0.8
+"""Of a chunk: with its padding, a group must still fit in one piece of the model's work."""
 
 
 class Changes(NamedTuple):
@@ -67,7 +68,7 @@ class EffectScorer:
         parts = [summarise(Changes(order[:0], order[:0], nothing, nothing), 0)]
         if len(order):
             costs = np.maximum(lasts, edits.ends) - np.minimum(firsts, edits.starts) + edits.sizes + 2 * predictor.reach
-            groups = np.cumsum(costs[order]) // (predictor.chunk_bases // _GROUPS_IN_A_CHUNK)
+            groups = np.cumsum(costs[order]) // int(predictor.chunk_bases * _GROUP_SHARE)
             for group in np.split(order, run_starts(groups)[1:]):
                 changes = _score_group(self._scanner, edits.select(group), firsts[group], lasts[group])
                 parts.append(summarise(changes, len(group)))

@@ -4,6 +4,9 @@ import torch
 from scipy.interpolate import BSpline
 from toy_models import toy_network
 
+from idnascan.model.fast import folded
+from idnascan.model.fast.acceleration import Accelerator
+from idnascan.model.nets.context_sharing import sharing_context
 from idnascan.model.nets.network import Batch
 from idnascan.model.nets.stem import (
     MotifStem,
@@ -81,3 +84,18 @@ def test_nothing_beyond_the_flank_changes_a_score(phase):
     own[site - flank :] = codes[site - flank : site + flank + 1]
     whole, cut = (network(batch_of(stretch, torch.tensor([site]))) for stretch in (codes, own))
     torch.testing.assert_close(whole, cut, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("shares", [False, True])
+@torch.inference_mode()
+def test_the_folded_context_gives_the_plain_one(shares, monkeypatch):
+    monkeypatch.setattr(folded, "ROWS_PER_THREAD", 7)
+    network = toy_network(context_width=16, context_symmetric=True, context_stem=8)
+    for name, parameter in network.named_parameters():
+        if name.endswith("bias") and ".context." in name:
+            parameter.normal_()
+    positions = torch.arange(300, 1700, 9)
+    batch = batch_of(bases(3, 1024).repeat(2), positions, positions % 2 == 0)
+    fast = Accelerator(network, torch.device("cpu"), "fp32").prepare(network, len(positions))
+    assert isinstance(fast.members[0].context, folded.FoldedContext)
+    torch.testing.assert_close((sharing_context(fast) if shares else fast)(batch), network(batch), atol=1e-4, rtol=0)

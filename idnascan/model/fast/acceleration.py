@@ -1,7 +1,9 @@
-"""Faster stand-ins for a network's deep towers: 8-bit copies, and fused kernels once a job repays compiling them."""
+"""Faster stand-ins for a network's parts: a folded context, 8-bit towers, and fused kernels once a job repays them."""
 
 import copy
 import logging
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -11,7 +13,9 @@ from torch import nn
 
 from idnascan.errors import IdnascanError
 from idnascan.model.fast.eight_bit import fp8_tower, int8_tower, lower_linears, random_windows
+from idnascan.model.fast.folded import FoldedContext
 from idnascan.model.nets.network import Network
+from idnascan.model.nets.symmetric import SymmetricContext
 from idnascan.model.nets.tower import Tower
 
 # About five seconds of an H100's work. Compiling takes as long, and Triton keeps the result for later runs.
@@ -33,13 +37,19 @@ class Accelerator:
     def __init__(self, network: Network, device: torch.device, precision: str) -> None:
         """`network` is not yet cast: 8-bit weights are rounded once, from fp32."""
         deep = [tower for tower in network.towers() if lower_linears(tower)]
-        self.stand_ins: dict[Tower, nn.Module] = {}
+        self.stand_ins: dict[nn.Module, nn.Module] = {}
+        self._assembled = lru_cache(1)(_with_stand_ins)
         if precision == "int8":
             _check_int8(deep, device)
             self.stand_ins = {tower: int8_tower(tower) for tower in deep}
         elif precision == "fp8":
             _check_fp8(deep, device)
             self.stand_ins = {tower: fp8_tower(tower.to(device)) for tower in deep}
+
+        if device.type == "cpu" and precision == "fp32":
+            contexts = (module for module in network.modules() if isinstance(module, SymmetricContext))
+            with torch.no_grad():
+                self.stand_ins |= {context: FoldedContext(context) for context in contexts}
 
         shape = network.shape
         can_fuse = (
@@ -60,12 +70,7 @@ class Accelerator:
         self._products_until_fusing -= windows * self._products_per_window
         if self._to_fuse and self._products_until_fusing <= 0:
             self.fuse()
-        if not self.stand_ins:
-            return network
-        # Only the few modules that lead down to the towers are copied.
-        branches = (branch for member in network.members for branch in member.children() if branch is not member.towers)
-        shared = {id(part): part for part in (*branches, *network.parameters())}
-        return copy.deepcopy(network, shared | {id(old): self.stand_ins.get(old, old) for old in network.towers()})
+        return self._assembled(network, tuple(self.stand_ins.items())) if self.stand_ins else network
 
     def fuse(self) -> None:
         """Compile the kernels now. A tower whose kernels cannot be built, or fail a trial, goes on without them."""
@@ -76,6 +81,13 @@ class Accelerator:
         except Exception as error:  # Triton fails in many ways: no package, no C compiler, no room for its cache.
             cause = str(error).strip().rpartition("\n")[2]
             logger.warning("Going on more slowly, without fused GPU kernels (%s: %s).", type(error).__name__, cause)
+
+
+def _with_stand_ins(network: Network, stand_ins: Iterable[tuple[nn.Module, nn.Module]]) -> Network:
+    """Only the few modules that lead down to them are copied."""
+    branches = (branch for member in network.members for branch in member.children() if branch is not member.towers)
+    shared = {id(part): part for part in (*branches, *network.towers(), *network.parameters())}
+    return copy.deepcopy(network, shared | {id(old): new for old, new in stand_ins})
 
 
 @torch.inference_mode()

@@ -5,6 +5,8 @@ the cells that some site depends on, and a cell whose bases repeat those of an e
 """
 
 import copy
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +24,14 @@ def sharing_context(network: Network) -> Network:
     for member in twin.members:
         if isinstance(member.context, Context):
             member.context = _SharingContext(member.context)
+            member.gated = partial(_once_each, member.gated)  # type: ignore[assignment, arg-type]
     return twin
+
+
+def _once_each(compute: Callable[[Tensor], Tensor], windows: Tensor) -> Tensor:
+    """Most windows of a near-copy are the original's."""
+    distinct, rows = _distinct(torch.arange(len(windows), device=windows.device), _lags(windows))
+    return compute(windows.index_select(0, distinct)).index_select(0, rows)
 
 
 class _SharingContext(nn.Module):

@@ -62,14 +62,18 @@ class Fusion(nn.Module):
             nn.Linear(shape.classifier_width, shape.tasks + shape.extra_outputs),
         )
 
+    def gated(self, windows: Tensor) -> Tensor:
+        """What the towers together make of each window."""
+        first, *others = (tower(windows).float() for tower in self.towers)
+        if self.gate is None:
+            return first
+        return torch.lerp(others[0], first, torch.sigmoid(self.gate[0] * first + self.gate[1] * others[0]))
+
     def features(self, batch: Batch) -> Tensor:
         """The fused vector, [n, width], in fp32. A symmetric context's channels follow it."""
         one_strand = batch.on_one_strand()
         windows = one_strand.windows(self.window)
-        parts = [tower(windows).float() for tower in self.towers]
-        if self.gate is not None:
-            first, second = parts
-            parts = [torch.lerp(second, first, torch.sigmoid(self.gate[0] * first + self.gate[1] * second))]
+        parts = [self.gated(windows)] if self.towers else []
         if self.convolution is not None:
             parts.append(self.convolution(windows, batch.tasks).float())
         if self.context is not None and not self.is_symmetric:

@@ -84,6 +84,11 @@ class SymmetricContext(Context):
         return (positions // self.stride - self.reach - 1)[:, None] + torch.arange(3, device=positions.device)
 
     def read(self, states: Tensor, positions: Tensor, reverse: Tensor | None) -> Tensor:
-        blended = (states * spline_shares(positions % self.stride + 0.5, self.stride)[..., None]).sum(1)
+        return self.features(self.blend(states, positions), reverse)
+
+    def blend(self, states: Tensor, positions: Tensor) -> Tensor:
+        return (states * spline_shares(positions % self.stride + 0.5, self.stride)[..., None]).sum(1)
+
+    def features(self, blended: Tensor, reverse: Tensor | None) -> Tensor:
         normed = functional.layer_norm(blended, blended.shape[-1:])
         return normed if reverse is None else torch.where(reverse[:, None], normed.flip(1), normed)
