@@ -74,8 +74,8 @@ def compare(
     from idnascan.compare.comparison import compare_track
     from idnascan.compare.report import format_report
     from idnascan.core.sites import SiteRule
+    from idnascan.io.columns import write_table
     from idnascan.io.output import check_outputs, text_output, together
-    from idnascan.regions.table import write_table
 
     if disagreements and not wgbs:
         raise click.UsageError("--disagreements needs --wgbs.")

@@ -1,5 +1,7 @@
 """The `idnascan` command: loads only the subcommand asked for, and turns faults into one message."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -18,6 +20,8 @@ from idnascan.errors import IdnascanError
 
 COMMANDS = ("predict", "impute", "merge", "score", "variants", "convert", "compare", "summarize", "segment",
             "dataset", "train", "evaluate", "explain", "models", "serve")  # fmt: skip
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""Torch makes a million lasting objects. Searching them for cycles, also at exit, takes a fifth of a small job."""
 
 
 class _Commands(click.Group):
@@ -72,6 +76,16 @@ def _describe(error: Exception) -> str:
     return str(error)
 
 
+def _import_pyfaidx_for_local_files() -> None:
+    """For URLs it would import fsspec and asyncio, which take a tenth of a small job's time."""
+    if "fsspec" not in sys.modules:
+        sys.modules["fsspec"] = None  # type: ignore[assignment]
+        try:
+            import_module("pyfaidx")
+        finally:
+            del sys.modules["fsspec"]
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(self.format(record), err=True)
@@ -91,6 +105,9 @@ def main(quiet: bool, debug: bool) -> None:
     --quiet and --debug go before the command.
     """
     keep_freed_pages()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    _import_pyfaidx_for_local_files()
     logger = logging.getLogger("idnascan")
     logger.handlers = [_Notices()]
     logger.setLevel(logging.WARNING if quiet else logging.INFO)

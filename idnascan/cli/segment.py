@@ -50,12 +50,12 @@ def segment(
     holds unmethylated regions (UMR), low-methylated regions (LMR) and partially methylated domains (PMD). For two, it
     holds the regions where the first is `over` or `under` the second, strongest first.
     """
+    from idnascan.io.columns import write_table
     from idnascan.io.genome import Genome
     from idnascan.io.output import check_outputs, together
     from idnascan.io.regions import select_regions
     from idnascan.regions.inputs import Inputs
     from idnascan.regions.segments import segment_inputs
-    from idnascan.regions.table import write_table
 
     check_outputs([output], [*sources, genome, bed, reading.options.aliases])
     with Genome(genome, reading.options.aliases) as reference:

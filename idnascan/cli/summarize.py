@@ -56,11 +56,11 @@ def summarize(
     An INPUT is a track from `predict` or `impute`, or calls in any format that `convert` reads. Give --regions or
     --genes. The TSV has each input's level and count of sites, and for two inputs the first minus the second.
     """
+    from idnascan.io.columns import write_table
     from idnascan.io.genome import Genome
     from idnascan.io.output import check_outputs, together
     from idnascan.regions.inputs import Inputs
     from idnascan.regions.summary import read_targets, summarize_regions
-    from idnascan.regions.table import write_table
 
     check_outputs([output, plot], [*sources, genome, bed, genes, reading.options.aliases])
     if plot:

@@ -19,6 +19,7 @@ from idnascan.core.track import Track
 from idnascan.errors import IdnascanError
 from idnascan.io.calls import CallOptions, Calls, read_calls
 from idnascan.io.chip import Kind, Mark, read_mark
+from idnascan.io.columns import Columns
 from idnascan.io.genes import Gene, Genes, read_genes
 from idnascan.io.genome import Genome, GenomeSource
 from idnascan.io.regions import read_bed, select_regions
@@ -27,7 +28,6 @@ from idnascan.io.track_reader import read_prediction, track_of, value_columns
 from idnascan.io.tracks.record import origin_of
 from idnascan.regions.runs import Levels
 from idnascan.regions.segments import differing_regions
-from idnascan.regions.table import Columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

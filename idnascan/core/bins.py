@@ -27,9 +27,6 @@ class Bins:
     def sums(self, values: NDArray) -> NDArray[np.float64]:
         return np.add.reduceat(values, self.firsts, dtype=np.float64)
 
-    def means(self, values: NDArray) -> NDArray[np.float64]:
-        return self.sums(values) / self.counts
-
 
 def bin_means(tracks: Iterable[Track], size: int, within: Intervals) -> Iterator[Track]:
     """Sites in the genome's order as bins. A bin is given out once it is known to have all of its sites."""

@@ -12,9 +12,9 @@ from idnascan.core.loci import Intervals
 from idnascan.core.track import Track
 from idnascan.core.walk import Reference, walk_sites
 from idnascan.errors import IdnascanError
+from idnascan.io.columns import Columns, place_columns
 from idnascan.regions.inputs import CPG, Inputs
 from idnascan.regions.runs import Levels, Rows, Totals, best_runs
-from idnascan.regions.table import Columns, place_columns
 
 _log = logging.getLogger(__name__)
 

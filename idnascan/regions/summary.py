@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from idnascan.core.loci import Loci
 from idnascan.core.track import Track
 from idnascan.errors import IdnascanError, NoSitesError
+from idnascan.io.columns import Columns, place_columns
 from idnascan.io.genes import PROMOTER_BASES, read_genes
 from idnascan.io.genome import Genome
 from idnascan.io.regions import Features, read_features
 from idnascan.io.table import Source, source_name
 from idnascan.regions.inputs import Inputs
 from idnascan.regions.runs import Levels, Totals
-from idnascan.regions.table import Columns, place_columns
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from idnascan.core.display import progress_bar
 from idnascan.core.sequence import N, decode
 from idnascan.errors import IdnascanError
-from idnascan.io.output import as_text, text_output
+from idnascan.io.columns import write_table
 from idnascan.io.sequences import Sequences
 from idnascan.model.card import Card
 from idnascan.model.catalog import DEFAULT_MODEL, WINDOW_MODEL, find_model
@@ -129,12 +129,4 @@ def _predict(sequences: Sequences, rows: NDArray[np.intp], predictor: Predictor)
 
 def write_scores(names: list[str], scores: NDArray[np.float32], path: Path | None = None) -> None:
     """A TSV of `id` and `score`, with NA for an unscored sequence, to `path` or stdout."""
-    import polars as pl
-
-    ids = pl.Series("id", names, pl.String)
-    odd = ids.str.contains(r"^\W|[\t\r\n]").arg_true()  # The few that may need it go through `as_text`.
-    table = pl.DataFrame(
-        [ids.scatter(odd, [as_text(names[row]) for row in odd]), pl.Series("score", scores).fill_nan(None)]
-    )
-    with text_output(path) as stream:
-        stream.write(table.write_csv(separator="\t", null_value="NA", float_precision=6))
+    write_table({"id": names, "score": scores}, path, decimals=6)

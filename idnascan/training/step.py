@@ -39,7 +39,7 @@ def label_loss(network: Network, batch: Batch, labels: Labels, settings: Setting
         shift = stride * 2 // 5  # Near half a bin, where scores move most, but no simple fraction of one.
         codes = functional.pad(batch.codes, (shift, stride - shift), value=N)
         moved = network(batch._replace(codes=codes, positions=batch.positions + shift))
-        loss = loss + settings.steadiness * (moved.sigmoid() - logits.sigmoid())[..., 0].square().mean()
+        loss = loss + settings.steadiness * (moved.sigmoid() - logits.sigmoid()).square().mean()
     return loss
 
 
