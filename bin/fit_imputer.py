@@ -19,7 +19,7 @@ from idnascan.core.sites import SiteRule
 from idnascan.imputation.expectation import FLANKS, SCORE_PREFIX, Expectation, Terms
 from idnascan.imputation.imputer import gather_sites, with_scores
 from idnascan.imputation.neighbours import places_of
-from idnascan.imputation.network import WEIGHTS, ImputingNetwork, misfit, shapes
+from idnascan.imputation.network import SAMPLE_FEATURES, SITE_FEATURES, WEIGHTS, ImputingNetwork, misfit, shapes
 from idnascan.imputation.sample import LEVEL, READS, Evidence, draw_gaps
 from idnascan.io.calls import read_calls
 from idnascan.io.genome import Genome
@@ -128,14 +128,14 @@ def lesson(sites, counts, truth):
     unused = scores[random.choice([0, 1, len(scores)], p=[0.2, 0.4, 0.4]) :]
     columns = {name: column for name, column in sites.columns.items() if name not in unused}
     sites = sites.with_columns(columns | {LEVEL: calls[0], READS: calls[1]})
-    covered = random.permutation(np.flatnonzero(reads))[:25_000]
+    covered = np.sort(random.permutation(np.flatnonzero(reads))[:25_000])
     evidence = Evidence(sites, Expectation.fit(Terms.of(sites).select(covered), *calls[:2, covered]))
     rows = np.sort(random.permutation(np.flatnonzero(true_reads))[:LESSON_ROWS])
     gaps = draw_gaps(len(rows), random)
     calls[:2, rows] *= gaps == 0
     features = evidence.features(rows, evidence.describe(), gaps)
     # Blurred, or with so few kinds of sample the network would know each by its description.
-    features[:, 10:16] += 0.04 * torch.randn(len(rows), 6)
+    features[:, SITE_FEATURES + 3 : SITE_FEATURES + SAMPLE_FEATURES] += 0.04 * torch.randn(len(rows), 6)
     return torch.column_stack((features, torch.from_numpy(calls[:, rows].T)))
 
 

@@ -105,9 +105,8 @@ class SampleModel:
         is_held = positions_of(sites.loci[rows]) // _HELD_BACK_BASES % _HELD_BACK_EVERY == _HELD_BACK_EVERY // 2
         is_held &= _FEWEST_HELD_BACK <= np.count_nonzero(is_held) <= len(rows) / 2
         fitted, held = rows[~is_held], rows[is_held]
-        expectation = Expectation.fit(
-            Terms.of(sites).select(fitted), *(sites.columns[c][fitted] for c in (LEVEL, READS))
-        )
+        calls = (sites.columns[name][fitted] for name in (LEVEL, READS))
+        expectation = Expectation.fit(Terms.of(sites).select(fitted), *calls)
         evidence = Evidence(sites, expectation)
         description, network = evidence.describe(), ImputingNetwork.load()
         with _one_torch_thread():
