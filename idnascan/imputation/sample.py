@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import ndimage, special
+from torch.optim.adam import adam
 
 from idnascan.core.loci import positions_of
 from idnascan.core.metrics import pearson
@@ -171,16 +172,34 @@ def _adapt(
         excess = network.excess(features, network.before(features), reads)
     # How much the sites of one read agree differs among samples, and must not be taken for a trait of their levels.
     strength = torch.ones(2, requires_grad=True)
-    groups = [{"params": network.prior.parameters(), "lr": _LEARNING_RATE}, {"params": [strength], "lr": 0.03}]
-    optimizer = torch.optim.Adam(groups, eps=1e-4)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 20, 1) * (1 - step / steps))
+    learners = _Adam(list(network.prior.parameters()), _LEARNING_RATE), _Adam([strength], 0.03)
     order = np.concatenate([random.permutation(len(rows)) for _ in range(_EPOCHS)])
-    for batch in torch.from_numpy(order).split(_BATCH_SITES)[:steps]:
-        optimizer.zero_grad()
+    for step, batch in enumerate(torch.from_numpy(order).split(_BATCH_SITES)[:steps]):
         belief = network.before(features[batch]) + strength * excess[batch]
         misfit(*shapes(belief), levels[batch], reads[batch]).backward()
-        optimizer.step()
-        schedule.step()
+        for learner in learners:
+            learner.step(min((step + 1) / 20, 1) * (1 - step / steps))
+
+
+class _Adam:
+    """torch's optimiser classes import its compiler, which takes longer than a small sample's whole fit."""
+
+    def __init__(self, parameters: list[torch.Tensor], rate: float) -> None:
+        self._parameters, self._rate = parameters, rate
+        self._moments = [[torch.zeros_like(parameter) for parameter in parameters] for _ in range(2)]
+        self._steps = [torch.zeros(()) for _ in parameters]
+
+    @torch.no_grad()
+    def step(self, share_of_rate: float) -> None:
+        """Use up the gradients."""
+        gradients: list[Any] = [parameter.grad for parameter in self._parameters]
+        adam(
+            self._parameters, gradients, self._moments[0], self._moments[1], [], self._steps, fused=True,
+            lr=self._rate * share_of_rate, beta1=0.9, beta2=0.999, eps=1e-4, weight_decay=0, amsgrad=False,
+            maximize=False,
+        )  # fmt: skip
+        for parameter in self._parameters:
+            parameter.grad = None
 
 
 @torch.no_grad()
