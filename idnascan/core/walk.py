@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idnascan.core.loci import Contigs, Intervals, Loci, Region
-from idnascan.core.resources import map_ahead, thread_count
 from idnascan.core.sequence import C, Codes, G, N
 from idnascan.core.sites import SiteRule, Sites
 from idnascan.core.track import Track
@@ -20,7 +19,6 @@ LEAP = 1 << 15
 _NEAR = 1 << 10  # Intervals this close share a read.
 _LONG_CONTIG, _SAMPLE_BASES = 20_000, 4000
 _FEWEST_SAMPLES, _MOST_SAMPLES = 25, 128
-_MOST_READERS = 2  # Half of reading holds the interpreter's lock.
 
 
 class Reference(Protocol):
@@ -129,25 +127,20 @@ def plan_chunks(wanted: Intervals, margin: int, size: int = CHUNK_BASES, grid: i
         yield chunk
 
 
-def _read_ahead(reference: Reference, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, Codes]]:
-    return map_ahead(lambda chunk: (chunk, chunk.read(reference)), chunks, min(thread_count() - 1, _MOST_READERS))
-
-
 def around(
     reference: Reference, loci: Loci, margin: int, grid: int = 1
 ) -> Iterator[tuple[slice, Codes, NDArray[np.int64]]]:
     """Sorted loci in groups: each group's slice, bases that hold `margin` on each side of it, and its indexes there."""
-    chunks = plan_chunks(Intervals.spanning(reference.contigs, loci, LEAP), margin, grid=grid)
-    for chunk, codes in _read_ahead(reference, chunks):
+    for chunk in plan_chunks(Intervals.spanning(reference.contigs, loci, LEAP), margin, grid=grid):
         rows = chunk.rows(loci)
         if rows.start < rows.stop:
-            yield rows, codes, chunk.indexes(loci[rows])
+            yield rows, chunk.read(reference), chunk.indexes(loci[rows])
 
 
 def walk_sites(reference: Reference, wanted: Intervals, rule: SiteRule, both_strands: bool = True) -> Iterator[Track]:
     """Every site of the rule in the intervals, a chunk at a time, with no columns."""
-    for chunk, codes in _read_ahead(reference, plan_chunks(wanted.widen(0, _NEAR), len(rule.motif))):
-        sites = chunk.find(codes, rule, both_strands)
+    for chunk in plan_chunks(wanted.widen(0, _NEAR), len(rule.motif)):
+        sites = chunk.find(chunk.read(reference), rule, both_strands)
         reverse = None if rule.paired and both_strands else sites.reverse
         found = Track(wanted.contigs, chunk.loci(sites.positions), rule.width, reverse=reverse)
         starts, ends, _ = chunk._spans

@@ -73,7 +73,7 @@ def make_dataset(
     inputs = [path for path in (genome_path, options.aliases, *recipe.inputs) if isinstance(path, Path)]
     DATASET_FOLDER.check(folder)
     check_outputs([folder / name for name in FILES] if folder.is_dir() else [folder], inputs)
-    with Genome(genome_path, options.aliases) as genome:
+    with Genome(genome_path, options.aliases, in_bulk=True) as genome:
         dataset = _build(genome, recipe, options, folder.resolve().name)
     save_dataset(dataset, folder)
     return dataset

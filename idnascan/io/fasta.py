@@ -80,6 +80,10 @@ class IndexedFasta:
     def close(self) -> None:
         self._closing.close()
 
+    def read_directly(self) -> None:
+        """For jobs that do little but pass over the genome, of whose time pyfaidx's decoding would be over a tenth."""
+        self._faidx = None
+
     def letters(self, contig: str, start: int, end: int) -> bytes:
         """Some bases of a contig; or another number of bytes, if its lines do not end where the index says."""
         layout = self.layouts[contig]

@@ -15,7 +15,7 @@ from idnascan.core.sequence import Codes, N, encode
 from idnascan.core.walk import around
 from idnascan.errors import IdnascanError
 from idnascan.io.contigs import Aliases, ContigNames
-from idnascan.io.fasta import BASE_LETTERS, open_fasta
+from idnascan.io.fasta import BASE_LETTERS, IndexedFasta, open_fasta
 
 _log = logging.getLogger(__name__)
 
@@ -35,10 +35,12 @@ _PAIR_CODES = _CODES[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)].view(np
 class Genome:
     """`lengths` lists its contigs in order, and `name` is what messages call it. Threads may read it at once."""
 
-    def __init__(self, source: GenomeSource, aliases: Aliases | None = None) -> None:
+    def __init__(self, source: GenomeSource, aliases: Aliases | None = None, in_bulk: bool = False) -> None:
         self.path = None if isinstance(source, Mapping) else Path(source)
         self.name = str(self.path or "the given genome")
         self._source = _Sequences(source) if isinstance(source, Mapping) else open_fasta(Path(source))
+        if in_bulk and isinstance(self._source, IndexedFasta):
+            self._source.read_directly()
         self.lengths = {name: length for name, length in self._source.lengths.items() if length}
         if not self.lengths:
             self.close()
