@@ -79,16 +79,20 @@ def _blocks(x: NDArray, y: NDArray) -> Iterator[tuple[NDArray[np.float64], NDArr
 def _grade(values: NDArray) -> _Grades:
     """Levels and scores mostly repeat a few values, so a table of cells finds them many times quicker than a sort."""
     if len(values) >= _FEWEST_FOR_A_TABLE and values.dtype in (np.float32, np.float64) and (span := np.ptp(values)):
-        cells = ((values - values.min()) / span * _CELLS).astype(np.uint32)
+        least, grades = values.min(), np.empty(len(values), dtype=np.uint32)
+        parts = [slice(start, start + _BLOCK) for start in range(0, len(values), _BLOCK)]
         table = np.full(_CELLS + 1, np.inf, dtype=values.dtype)
-        table[cells] = values
-        crowded_out = np.flatnonzero(table[cells] != values)
+        for part in parts:
+            grades[part] = cells = ((values[part] - least) / span * _CELLS).astype(np.intp)
+            table[cells] = values[part]
+        crowded_out = np.flatnonzero(np.concatenate([table.take(grades[part]) != values[part] for part in parts]))
         if len(crowded_out) < len(values) / 4:
             used = np.flatnonzero(table != np.inf)
             distinct = np.union1d(table[used], values[crowded_out])
             cell_grades = np.zeros(len(table), dtype=np.uint32)
             cell_grades[used] = np.searchsorted(distinct, table[used])
-            grades = cell_grades[cells]
+            for part in parts:
+                grades[part] = cell_grades.take(grades[part])
             grades[crowded_out] = np.searchsorted(distinct, values[crowded_out])
             return _Grades(distinct, grades, _count(grades, len(distinct)))
     return _Grades(*np.unique(values, return_inverse=True, return_counts=True))

@@ -8,10 +8,9 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from idnascan.core.loci import SPACING, Intervals, Loci, Region
@@ -27,6 +26,9 @@ from idnascan.io.contigs import UNKNOWN_CONTIG, ContigNames, Tally, some
 from idnascan.io.genome import Genome
 from idnascan.io.table import ColumnTypes, Source, Table, open_table
 from idnascan.io.text import GZIP_FAULTS, compression_of, damaged_gzip
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _log = logging.getLogger(__name__)
 
@@ -130,6 +132,8 @@ class CallFile:
 
     def _columns(self) -> tuple[dict[int, Any], list[int]]:
         """The type of each column to read, and those where a cell may be missing."""
+        import polars as pl
+
         layout, sample = self.layout, Sample(self.table) if self.layout.name != BIGWIG.name else None
         kinds: dict[int, Any] = dict.fromkeys(self._variant[0] if self._variant else (), str)
         is_loose = layout.twin == "table" or layout.name == "idnascan" or bool(self.table.names)
@@ -274,7 +278,9 @@ class _BetaTable(Table):
 
     def batches(
         self, columns: ColumnTypes, optional: Collection[int] = (), regions: Sequence[Region] | None = None
-    ) -> Iterator[pl.DataFrame]:
+    ) -> Iterator["pl.DataFrame"]:
+        import polars as pl
+
         genome, done = self._genome, 0
         contigs = _chromosomes(genome)
         for contig in contigs:
