@@ -17,6 +17,7 @@ from idnascan.datasets.labels import UNCOUNTED_READS, weigh
 from idnascan.io.genome import Genome
 from idnascan.model.card import Card, Output, read_card, write_card
 from idnascan.model.catalog import DEFAULT_MODEL, WINDOW_MODEL
+from idnascan.model.model import Model
 from idnascan.model.nets.network import Network
 from idnascan.model.predictor import Predictor
 from idnascan.model.weights import load_network, new_card, save_network
@@ -56,8 +57,8 @@ LOWEST_TENTH = {0.05: 0.02}
 BEND = -1.0
 """The calibration's slope may change at this logit."""
 RIDGE = 1e-4
-ATLAS_SHARE = 0.25
-"""The default track's logit is this much the mean of Loyfer's cell types, and the rest that of the pooled labels."""
+BLEND = {"regions": 0.25, "esc": 0.23, "atlas": 0.14}
+"""The default track's logit before calibration: from the three region sets, stem cells and Loyfer's cell types."""
 ATLAS_SHRINKAGE, IMR90_SHRINKAGE = 0.25, 0.5
 DRIFT_SITES = 30_000
 BLOCK_BASES = 20_000
@@ -67,7 +68,9 @@ MIN_STANDARD_ERRORS = 1.0
 def bundle_human(trained: Path, output: Path, genome: Genome, human: Path) -> None:
     card, validation = read_card(trained), HeldOut(genome, human, "validation")
     network, names = load_network(trained, card), card.task.track_names + card.recipe["extra_targets"]
-    _calibrate(network, validation, Predictor(trained, tracks=["all"], precision="fp32"))
+    every_output = replace(card, tasks=[replace(card.task, tracks=[Output(name, "") for name in names])])
+    model = Model(load_network(trained, card), every_output, torch.device("cpu"), "fp32")
+    _calibrate(network, validation, Predictor(model, tracks=["all"]))
     _temper_cell_types(network, names, list(validation.atlas.columns))
     card = save_network(network, card, output, torch.float16)
 
@@ -107,14 +110,16 @@ def _bf16_drift(model: Path, validation: HeldOut) -> float:
 def _calibrate(network: Network, validation: HeldOut, predictor: Predictor) -> None:
     """Rewrite the first output as a blend of outputs, bent to fit measured somatic levels.
 
-    The pooled labels are mostly region calls: they rank best, but know only four levels. The atlas knows more.
+    Region calls rank best, but know only two levels. Stem cells and the atlas know how one site differs from the next.
+    The levels come from the fit to somatic samples alone, since the stem cells' nascent strands read low.
     """
     loyfer = validation.atlas.iloc[:, :LOYFER_TYPES].replace(LOWEST_TENTH)
     calls = validation.calls(CALIBRATION_CALLS)
     atlas = pd.DataFrame({"level": loyfer.mean(axis=1), "reads": UNCOUNTED_READS}).dropna()
     labels = pd.concat((atlas, pd.DataFrame({"level": calls.levels, "reads": calls.columns["coverage"]}, calls.loci)))
     logits = logit(validation.scores(predictor, validation.sites.loci).astype(np.float64))
-    blend = (1 - ATLAS_SHARE) * logits.iloc[:, 0] + ATLAS_SHARE * logits[loyfer.columns].mean(axis=1)
+    groups = {"regions": logits.filter(like="methylated:"), "esc": logits[["esc"]], "atlas": logits[loyfer.columns]}
+    blend = sum(share * groups[name].mean(axis=1) for name, share in BLEND.items())
     terms = pd.DataFrame({"slope": blend, "bend": (blend - BEND).clip(upper=0), "shift": 1.0})
     known, levels = terms.loc[labels.index].to_numpy(), labels.level.to_numpy()
 

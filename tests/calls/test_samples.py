@@ -5,6 +5,7 @@ import pyBigWig
 import pytest
 from calls.writers import as_rows
 
+from idnascan.core.loci import SPACING
 from idnascan.core.sequence import A, C, G
 from idnascan.core.sites import SiteRule
 from idnascan.errors import IdnascanError
@@ -30,6 +31,11 @@ class PlantedGenome:
             if name == contig and start <= position < end:
                 codes[position - start] = code
         return codes
+
+    def bases_around(self, loci, offsets):
+        places = [(self.contigs.names[locus // SPACING], locus % SPACING) for locus in loci.tolist()]
+        rows = [[self.bases.get((contig, position + offset), A) for contig, position in places] for offset in offsets]
+        return np.array(rows, dtype=np.uint8)
 
 
 def planted(path, contig=0, start=1, base=0, strand=None, last=None):
