@@ -81,7 +81,9 @@ def _assignments(ctx: click.Context, param: click.Parameter, texts: tuple[str, .
 @click.option("--teacher", metavar="MODEL", help="Learn this model's scores on DATA, a genome or a dataset.")
 @click.option("--pretrain", is_flag=True, help="Learn masked k-mers on DATA, a FASTA, for a later --init.")
 @sites_option("to draw from a FASTA: the teacher's, or C", "site_rule")
-@count_option("--max-sites", help="Most sites to draw from a FASTA.  [default: 1000000]")
+@count_option(
+    "--max-sites", help="Sites to draw from a FASTA, or to reach by varying a set's windows.  [default: 1000000; none]"
+)
 @click.option("--folds", type=Whole(min=0), default=0, help="Cross-validate first, in N folds.")
 @click.option("--final-fit", is_flag=True, help="Train on the validation part too, with no early stopping.")
 @count_option("--epochs", help="Most passes over the data.  [default: 3 to 30, by its size]")

@@ -188,7 +188,7 @@ def values_per_site(shape: Architecture) -> int:
     """Roughly the widest intermediate result for one site."""
     tokens = shape.window * shape.repeats + 2
     if shape.kind == "cnn":
-        return tokens * shape.width * 2
+        return tokens * shape.width * 4
     if shape.layers == 1:
         return tokens * shape.width // 4
     return tokens * max(shape.feed_forward, 3 * shape.heads * shape.head_size, shape.width)

@@ -32,10 +32,11 @@ from idnascan.datasets.splits import BLOCKS_PER_ROUND, clear_of_gaps, gap_width,
 from idnascan.errors import IdnascanError
 from idnascan.io.genome import Genome
 from idnascan.model.card import Output, Task
-from idnascan.model.catalog import find_model
+from idnascan.model.catalog import choose_task, find_model
 from idnascan.model.model import load_model
 from idnascan.training.plan import PAPER_WINDOW
 from idnascan.training.settings import TrainingOptions
+from idnascan.training.variations import with_variations
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Inputs(NamedTuple):
 
 def load_inputs(paths: Sequence[Path], negatives: Path | None, options: TrainingOptions) -> Inputs:
     draws_sites = options.pretrain or (options.teacher and not all(path.is_dir() for path in paths))
-    if not draws_sites and (options.site_rule or options.max_sites):
+    if not draws_sites and (options.site_rule or (options.max_sites and not options.teacher)):
         raise IdnascanError("--sites and --max-sites draw from a FASTA, for --teacher or --pretrain. Leave them out.")
     if draws_sites and negatives:
         raise IdnascanError("--teacher and --pretrain use no labels, so they take no --negatives.")
@@ -74,6 +75,11 @@ def load_inputs(paths: Sequence[Path], negatives: Path | None, options: Training
     learnt = splits != TEST if options.final_fit else splits == TRAIN
     own = Footprint() if options.pretrain else examples.footprint(learnt)  # Pretraining has no labels.
     examples = examples.select(splits != TEST)
+    if options.max_sites and not draws_sites:
+        if examples.from_genome:
+            raise IdnascanError("A dataset's sites are fixed. Leave --max-sites out, or give its genome as DATA.")
+        wanted = max(options.max_sites - len(examples.sites), 0)
+        examples = with_variations(examples, learnt[splits != TEST], wanted, options.seed)
     if options.teacher:
         examples = _taught(examples, options)
     _check_labels(examples, options)
@@ -114,12 +120,13 @@ def _sample_for_teacher(paths: Sequence[Path], options: TrainingOptions) -> Exam
 
 
 def _taught(examples: Examples, options: TrainingOptions) -> Examples:
-    """The sites with the teacher's tracks in place of their own. Several sets learn only its first."""
+    """The sites with the teacher's tracks in place of their own. Several sets each learn its task of their name."""
     teacher, sites = load_model(options.teacher, options.device), examples.sites
     card = teacher.card
-    for task in examples.tasks:
-        if task.rule.base != card.task.rule.base:
-            raise IdnascanError(f"The teacher scores {card.task.rule} sites, so it cannot label {task.rule} sites.")
+    lessons = [(choose_task(card, task.name) if len(examples.tasks) > 1 else card).task for task in examples.tasks]
+    for task, lesson in zip(examples.tasks, lessons, strict=True):
+        if task.rule.base != lesson.rule.base:
+            raise IdnascanError(f"The teacher scores {lesson.rule} sites, so it cannot label {task.rule} sites.")
     tracks = [Output(track.name, track.description) for track in card.task.tracks if len(examples.tasks) == 1]
     names = [track.name for track in tracks]
     logger.info(f"Scoring {len(sites):,} sites with the teacher.")
@@ -133,11 +140,12 @@ def _taught(examples: Examples, options: TrainingOptions) -> Examples:
             bar.update(scores.shape[1])
     side = range(len(examples.track_names) - 1, sites.others.outputs)
     others = Pages.of(chain(cells, map(sites.others.column, side)), len(sites), len(cells) + len(side))
-    credit = f"Model-labelled by {card.task.name} (checksum {card.checksum[:12]}); metrics are agreement with it"
+    teacher_name = card.task.name if len(lessons) == 1 else f"a network of {len(card.tasks)} tasks"
+    credit = f"Model-labelled by {teacher_name} (checksum {card.checksum[:12]}); metrics are agreement with it"
     return replace(
         examples,
         sites=replace(sites, levels=levels, weights=weights, others=others),
-        tasks=[replace(task, score=card.task.score, tracks=tracks) for task in examples.tasks],
+        tasks=[replace(own, score=its.score, tracks=tracks) for own, its in zip(examples.tasks, lessons, strict=True)],
         sources=list(dict.fromkeys([credit, *examples.sources, *card.training_data])),
     )
 

@@ -1,5 +1,6 @@
-"""AdamW, with Muon for the context's matrices, which then need a third of the steps."""
+"""AdamW, with Muon for the matrices of a context or a cnn, which then need a third of the steps."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from idnascan.model.nets.network import Network
 from idnascan.training.settings import Settings
 
+MUON_NAMES = re.compile(r"\.(context|classifier\.0|convolution\.(blocks|squeeze|output))\.")
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 """The coefficients of Jordan et al. 2024."""
@@ -29,8 +31,9 @@ class Optimizer(torch.optim.AdamW):
         super().__init__(groups, lr=rate, betas=(0.9, 0.98), fused=True, capturable=device.type == "cuda")
         self.muon = settings.muon
         self.matrices: dict[torch.Size, list[nn.Parameter]] = defaultdict(list)
-        for name, parameter in network.named_parameters() if settings.muon and network.shape.is_symmetric else ():
-            if decays[parameter] and (".context." in name or ".classifier.0." in name):
+        uses_muon = settings.muon and (network.shape.is_symmetric or network.shape.kind == "cnn")
+        for name, parameter in network.named_parameters() if uses_muon else ():
+            if decays[parameter] and MUON_NAMES.search(name):
                 self.matrices[parameter.shape].append(parameter)
 
     @torch.no_grad()

@@ -39,7 +39,7 @@ class Settings:
     focus: bool = False
     """With a context: draw more often the sites that have most to teach. Their weights shrink to match."""
     muon: float = 0.0
-    """Muon trains the context's matrices, at this multiple of the learning rate; with 0, AdamW trains everything."""
+    """Muon trains a context's or a cnn's matrices at this multiple of the learning rate; with 0, AdamW does."""
     anchoring: float = 0.0
     """In fine-tuning: the weight of the starting model's score at a site far from any label, beside a label's."""
     mutation_rate: float = 0.0

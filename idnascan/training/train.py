@@ -18,10 +18,11 @@ from idnascan import __version__
 from idnascan.core.footprint import Footprint
 from idnascan.core.resources import thread_count
 from idnascan.datasets.examples import TEST, TRAIN, VALIDATION, Examples
+from idnascan.datasets.sources import find_sources
 from idnascan.errors import IdnascanError
 from idnascan.io.output import FolderKind, atomic_file, atomic_folder, check_outputs, naming_a_full_disk
 from idnascan.model.card import CARD_FILE, Card
-from idnascan.model.catalog import find_model
+from idnascan.model.catalog import find_cards, find_model
 from idnascan.model.device import choose_device, tune_memory
 from idnascan.model.model import load_model
 from idnascan.model.nets.architecture import Architecture
@@ -82,6 +83,10 @@ def train_model(
     """Train on datasets or labelled windows, one task each, and write a model folder. No test label is read."""
     options = options or TrainingOptions()
     check_options(options)
+    if options.teacher and len(cards := find_cards(options.teacher)) > 1 and all(map(Path.is_dir, data)):
+        names = [source.name for source in find_sources(data)]
+        if set(names) <= {card.task.name for card in cards}:
+            options = replace(options, teacher=f"{options.teacher}:{names[0]}")
     models = [find_model(name)[0] for name in (options.init, options.teacher) if name]
     models += [folder.parent.parent for folder in models if folder.parent.name == EPOCHS_FOLDER]
     check_outputs([output], [*data, negatives, *models, *map(Path, options.dnabert)])

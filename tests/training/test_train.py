@@ -6,37 +6,17 @@ import shutil
 import numpy as np
 import pytest
 from dnabert_files import save_abf_checkpoint, save_dnabert
+from planted_windows import TINY, planted, scores, write_windows
 from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 from toy_models import save_toy_model
 
-from idnascan.core.sequence import decode, encode
+from idnascan.core.sequence import decode
 from idnascan.datasets.load import load_examples
 from idnascan.model.card import read_card
-from idnascan.model.predictor import Predictor
 from idnascan.training import loop
 
-TINY = ("--width", 16, "--layers", 1, "--batch-size", 32, "--learning-rate", 0.01, "--device", "cpu")
 SMALL_CONTEXT = ("--set", "context_width=16", "--set", "context_filters=24", "--set", "segment_bases=2048")
-
-
-def planted(seed, count=400, motif="GATTAC"):
-    """Windows of 21 with a central C; positives hold the motif just after it."""
-    rows = np.random.default_rng(seed).integers(0, 4, (count, 21), dtype=np.uint8)
-    labels = np.arange(count) % 2
-    rows[:, 10] = 1
-    rows[labels == 1, 11 : 11 + len(motif)] = encode(motif)
-    return rows, labels
-
-
-def write_windows(path, rows, labels, rna=False):
-    texts = [decode(row).replace("T", "U" if rna else "T") for row in rows]
-    path.write_text("label\ttext\n" + "".join(f"{label}\t{text}\n" for label, text in zip(labels, texts, strict=True)))
-    return path
-
-
-def scores(model, rows):
-    return Predictor(model, both_strands=False, device="cpu", precision="fp32").score_centres(rows)[:, 0]
 
 
 def fresh_auroc(model, motif="GATTAC"):

@@ -1,4 +1,4 @@
-"""Faster stand-ins for a network's parts: a folded context, 8-bit towers, and fused kernels once a job repays them."""
+"""Faster stand-ins for parts: a folded context, a tabled cnn, 8-bit towers, and fused kernels once they repay."""
 
 import copy
 import logging
@@ -14,6 +14,8 @@ from torch import nn
 from idnascan.errors import IdnascanError
 from idnascan.model.fast.eight_bit import fp8_tower, int8_tower, lower_linears, random_windows
 from idnascan.model.fast.folded import FoldedContext
+from idnascan.model.fast.tabled import TabledConvolution
+from idnascan.model.nets.convolution import WindowConvolution
 from idnascan.model.nets.network import Network
 from idnascan.model.nets.symmetric import SymmetricContext
 from idnascan.model.nets.tower import Tower
@@ -46,6 +48,9 @@ class Accelerator:
             _check_fp8(deep, device)
             self.stand_ins = {tower: fp8_tower(tower.to(device)) for tower in deep}
 
+        if device.type == "cpu":
+            cnns = (module for module in network.modules() if isinstance(module, WindowConvolution))
+            self.stand_ins |= {cnn: TabledConvolution(cnn) for cnn in cnns}
         if device.type == "cpu" and precision == "fp32":
             contexts = (module for module in network.modules() if isinstance(module, SymmetricContext))
             with torch.no_grad():

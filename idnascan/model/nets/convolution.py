@@ -38,9 +38,11 @@ class ResidualBlock(Block):
         self.dropout = Dropout(dropout)
 
     def forward(self, states: Tensor) -> Tensor:
-        normed = self.normalise(states)
-        hidden = self.convolution(normed[:, None].permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1).squeeze(1)
+        hidden = self.convolve(self.normalise(states))
         return states[:, self.trim : states.shape[1] - self.trim] + self.mix(self.dropout(hidden))
+
+    def convolve(self, normed: Tensor) -> Tensor:
+        return self.convolution(normed[:, None].permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1).squeeze(1)
 
     def at(self, states: Tensor, taps: Tensor) -> Tensor:
         normed = self.normalise(states).index_select(0, taps.ravel()).view(len(taps), -1)
@@ -153,9 +155,16 @@ class WindowConvolution(nn.Module):
         self.output = nn.Linear(shape.window * self.SQUEEZED, shape.width)
 
     def forward(self, windows: Tensor, tasks: Tensor) -> Tensor:
-        table = (self.tokens.unflatten(0, (-1, 4)) + self.bases).flatten(0, 1)
-        states = functional.embedding(windows + torch.arange(0, len(table), 4, device=windows.device), table)
-        for block, shift in zip(self.blocks, self.task_shifts.index_select(0, tasks).unbind(1), strict=True):
+        states, shifts, device = self.embed(windows), self.task_shifts.index_select(0, tasks), windows.device.type
+        if torch.is_autocast_enabled(device):  # Else every sum and norm would run in fp32, and take longest.
+            states, shifts = (part.to(torch.get_autocast_dtype(device)) for part in (states, shifts))
+        for block, shift in zip(self.blocks, shifts.unbind(1), strict=True):
             states = block(states + shift[:, None])
-        squeezed = self.squeeze(functional.layer_norm(states, states.shape[-1:])).relu()
-        return self.output(self.dropout(squeezed.flatten(1)))
+        return self.read(Block.normalise(states))
+
+    def embed(self, windows: Tensor) -> Tensor:
+        table = (self.tokens.unflatten(0, (-1, 4)) + self.bases).flatten(0, 1)
+        return functional.embedding(windows + torch.arange(0, len(table), 4, device=windows.device), table)
+
+    def read(self, normed: Tensor) -> Tensor:
+        return self.output(self.dropout(self.squeeze(normed).relu_().flatten(1)))
