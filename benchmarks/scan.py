@@ -28,6 +28,7 @@ def run(bench: Bench) -> None:
     report_scan(bench, f"{small} Mb to 100-base bins", genome, "bedGraph", "--bin", 100)
     dense = bench.genome(small / 20)
     report_scan(bench, f"{small / 20:g} Mb, any C, to TSV", dense, "tsv", "--sites", "C", target="under 1,500 MB")
+    report_scan(bench, f"{small / 20:g} Mb, any A, a benchmark model", dense, "bw", "--model", "6mA_A.thaliana")
 
     # The window model shows the pipeline's own cost.
     for contigs in (100, 1000) if bench.quick else (10_000, 100_000):

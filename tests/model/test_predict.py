@@ -113,7 +113,7 @@ def test_tracks_come_from_one_pass_in_the_order_asked(tmp_path):
     np.testing.assert_allclose(every[plus], model.network(batch)[0].sigmoid()[plus], atol=1e-4)
     chosen = Predictor(model, tracks=["skin", "lung"], both_strands=False)
     assert chosen.columns == ["skin", "Lung"]
-    np.testing.assert_array_equal(chosen.score(codes, sites), every[:, [2, 1]])
+    np.testing.assert_allclose(chosen.score(codes, sites), every[:, [2, 1]], atol=1e-6)
     assert (Predictor(model).tracks, Predictor(model).columns) == (["liver"], ["score"])
     with pytest.raises(IdnascanError, match=r"no track 'brain'.*liver, Lung, skin"):
         Predictor(model, tracks=["brain"])

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from idnascan.model.nets.convolution import Block, Context
+from idnascan.model.nets.linear import linear
 from idnascan.model.nets.symmetric import MirroredBlock, SymmetricContext, mirrored
 
 NORM_EPSILON = 1e-5
-ROWS_PER_THREAD = 768
+ROWS_PER_THREAD = 1024
 
 
 def fold(channels: Tensor) -> Tensor:
@@ -39,11 +40,12 @@ class FoldedBlock(Block):
         self.trim, half = block.trim, len(block.bias)
         # [tap, input half, inputs, output half, outputs]
         taps = fold(fold(mirrored(block.convolution)).movedim(0, -1)).view(3, 2, half, 2, half)
-        self.convolution = torch.stack(
-            [torch.cat((taps[1, own, :, own], taps[2, own, :, own], taps[2, 1 - own, :, own])) for own in (0, 1)]
-        )
-        self.bias = fold(mirrored(block.bias)).view(2, 1, half)
-        mix = _fold_outputs(fold(mirrored(block.mix))) / 2
+        self.convolution = [
+            torch.cat((taps[1, own, :, own], taps[2, own, :, own], taps[2, 1 - own, :, own])).T.contiguous()
+            for own in (0, 1)
+        ]
+        self.bias = fold(mirrored(block.bias)).view(2, half)
+        mix = _fold_outputs(fold(mirrored(block.mix))).T / 2
         self.mix = mix[:half, :half].contiguous(), mix[half:, half:].contiguous()
 
     @staticmethod
@@ -71,10 +73,10 @@ class FoldedBlock(Block):
         torch.add(right, left, out=inputs[:, :, 1])
         for own in (0, 1):  # What changes sign with the strand's direction crosses to the other half.
             torch.sub(right[1 - own], left[1 - own], out=inputs[own, :, 2])
-        sums, differences = torch.baddbmm(self.bias, inputs.flatten(2), self.convolution)
+        sums, differences = map(linear, inputs.flatten(2), self.convolution, self.bias)
         first, second = (sums + differences).relu_(), sums.sub_(differences).relu_()
         for half, hidden, mix in zip(states.chunk(2, 1), (first + second, first.sub_(second)), self.mix, strict=True):
-            half.addmm_(hidden, mix)
+            half += linear(hidden, mix)
 
 
 class FoldedContext(Context):
@@ -82,12 +84,12 @@ class FoldedContext(Context):
         blocks = [FoldedBlock(block) if isinstance(block, MirroredBlock) else block for block in plain.blocks]
         super().__init__(plain.stride, plain.margins, blocks)  # type: ignore[arg-type]
         self.plain = plain
-        self.by_match, self.by_word = map(_fold_outputs, plain.input_weights())
+        self.by_match, self.by_word = (_fold_outputs(weight).T.contiguous() for weight in plain.input_weights())
         self.bias = _fold_outputs(mirrored(plain.bias))
 
     def pool(self, codes: Tensor) -> Tensor:
         matches, words = self.plain.stem(codes)
-        return torch.addmm(self.bias, matches, self.by_match).addmm_(words, self.by_word)
+        return linear(matches, self.by_match, self.bias).add_(linear(words, self.by_word))
 
     def cells(self, positions: Tensor) -> Tensor:
         return self.plain.cells(positions)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from idnascan.model.nets.convolution import ResidualBlock, WindowConvolution
+from idnascan.model.nets.linear import linear
 
 TRIPLETS = 64
 NORM_EPSILON = 1e-5
@@ -29,7 +30,7 @@ class TabledConvolution(nn.Module):
         table, mixes = self._prepared(int(tasks[0]))
         states = functional.embedding(_rows(windows), table)
         for block, mix in zip(cast(list[ResidualBlock], self.plain.blocks)[1:], mixes, strict=True):
-            states += functional.linear(block.convolve(_scaled(states)), *mix)
+            states += linear(block.convolve(_scaled(states)), *mix)
         return self.plain.read(_scaled(states))
 
     def _prepare(self, task: int) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from idnascan.model.nets.architecture import Architecture
 from idnascan.model.nets.encoder import Dropout
+from idnascan.model.nets.linear import Linear, linear
 from idnascan.model.nets.stem import pool_by_look_up
 
 STEM_ROWS = {"cpu": 2**13, "cuda": 2**22}  # On a CPU the responses must stay in the cache.
@@ -34,7 +35,7 @@ class ResidualBlock(Block):
         self.trim = 0 if padded else dilation
         # Two-dimensional, since only Conv2d has kernels for channels stored last.
         self.convolution = nn.Conv2d(width, width, (1, 3), dilation=(1, dilation), padding=(0, dilation - self.trim))
-        self.mix = nn.Linear(width, width)
+        self.mix = Linear(width, width)
         self.dropout = Dropout(dropout)
 
     def forward(self, states: Tensor) -> Tensor:
@@ -47,7 +48,7 @@ class ResidualBlock(Block):
     def at(self, states: Tensor, taps: Tensor) -> Tensor:
         normed = self.normalise(states).index_select(0, taps.ravel()).view(len(taps), -1)
         weight = self.convolution.weight.permute(0, 2, 3, 1).flatten(1)
-        hidden = functional.linear(normed, weight, self.convolution.bias).relu_()
+        hidden = linear(normed, weight, self.convolution.bias).relu_()
         return self.mix(hidden).add_(states.index_select(0, taps[:, 1]))
 
 
@@ -93,9 +94,9 @@ class OneStrandContext(Context):
         width, self.k = shape.context_width, shape.context_stem
         blocks: list[Block] = [ResidualBlock(width, d, shape.context_dropout, False) for d in shape.context_dilations]
         super().__init__(shape.context_stride, (0, self.k - 1), blocks)
-        self.stem = nn.Linear(4 * self.k, shape.context_filters)
-        self.widen = nn.Linear(2 * shape.context_filters, width)
-        self.output = nn.Linear(width, shape.width)
+        self.stem = Linear(4 * self.k, shape.context_filters)
+        self.widen = Linear(2 * shape.context_filters, width)
+        self.output = Linear(width, shape.width)
         # A stored optimiser state lists the parameters in this order.
         self._modules = {name: self._modules[name] for name in ("stem", "widen", "blocks", "output")}
 
@@ -150,9 +151,9 @@ class WindowConvolution(nn.Module):
             ResidualBlock(shape.width, 2 ** (layer % 4), shape.dropout, True) for layer in range(shape.layers)
         )
         self.bases = nn.Parameter(torch.randn(4, shape.width))
-        self.squeeze = nn.Linear(shape.width, self.SQUEEZED)
+        self.squeeze = Linear(shape.width, self.SQUEEZED)
         self.dropout = Dropout(shape.dropout)
-        self.output = nn.Linear(shape.window * self.SQUEEZED, shape.width)
+        self.output = Linear(shape.window * self.SQUEEZED, shape.width)
 
     def forward(self, windows: Tensor, tasks: Tensor) -> Tensor:
         states, shifts, device = self.embed(windows), self.task_shifts.index_select(0, tasks), windows.device.type

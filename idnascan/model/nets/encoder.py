@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from idnascan.model.nets.architecture import Architecture
+from idnascan.model.nets.linear import Linear
 
 NORM_EPSILON = 1e-12
 _LEVELS = 2**16
@@ -22,7 +23,7 @@ class Dropout(nn.Dropout):
         return inputs * is_kept.view(torch.uint8).to(inputs.dtype).div_(1 - self.p)
 
 
-class GeluLinear(nn.Linear):
+class GeluLinear(Linear):
     """A linear map and its GELU as one module, so that a faster kernel can replace both."""
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -35,11 +36,11 @@ class EncoderLayer(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.heads, self.head_size = shape.heads, shape.head_size
-        self.query_key_value = nn.Linear(shape.width, 3 * shape.heads * shape.head_size)
-        self.attention_output = nn.Linear(shape.heads * shape.head_size, shape.width)
+        self.query_key_value = Linear(shape.width, 3 * shape.heads * shape.head_size)
+        self.attention_output = Linear(shape.heads * shape.head_size, shape.width)
         self.attention_norm = nn.LayerNorm(shape.width, eps=NORM_EPSILON)
         self.expand = GeluLinear(shape.width, shape.feed_forward)
-        self.shrink = nn.Linear(shape.feed_forward, shape.width)
+        self.shrink = Linear(shape.feed_forward, shape.width)
         self.output_norm = nn.LayerNorm(shape.width, eps=NORM_EPSILON)
         self.dropout = Dropout(shape.dropout)
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from idnascan.model.nets.architecture import Architecture
 from idnascan.model.nets.convolution import OneStrandContext, WindowConvolution
+from idnascan.model.nets.linear import Linear
 from idnascan.model.nets.symmetric import SymmetricContext
 from idnascan.model.nets.tower import Tower, reverse_complement
 
@@ -56,10 +57,10 @@ class Fusion(nn.Module):
         self.signal = _signal_branch(shape) if shape.signal_features else None
         self.task_shift = nn.Parameter(torch.zeros(shape.tasks, shape.width)) if shape.tasks > 1 else None
         self.classifier = nn.Sequential(
-            nn.Linear(shape.width + shape.is_symmetric * shape.context_width, shape.classifier_width),
+            Linear(shape.width + shape.is_symmetric * shape.context_width, shape.classifier_width),
             nn.Dropout(shape.classifier_dropout),
             nn.ReLU(),
-            nn.Linear(shape.classifier_width, shape.tasks + shape.extra_outputs),
+            Linear(shape.classifier_width, shape.tasks + shape.extra_outputs),
         )
 
     def gated(self, windows: Tensor) -> Tensor:
@@ -95,9 +96,7 @@ class Fusion(nn.Module):
 
 
 def _signal_branch(shape: Architecture) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(shape.signal_features, SIGNAL_HIDDEN), nn.ReLU(), nn.Linear(SIGNAL_HIDDEN, shape.width)
-    )
+    return nn.Sequential(Linear(shape.signal_features, SIGNAL_HIDDEN), nn.ReLU(), Linear(SIGNAL_HIDDEN, shape.width))
 
 
 class Network(nn.Module):

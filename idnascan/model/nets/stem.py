@@ -19,7 +19,7 @@ THRESHOLD = 3.0
 """A filter responds where it scores this many standard deviations above random sequence."""
 WORDS = 4**WORD
 _BYTE_LIMIT = 120
-_SCREENED_ROWS = 2**11  # Their responses stay in the cache.
+_SCREENED_ROWS = 2**10  # Their responses stay in the cache.
 _MULTIPLIED_ROWS = 2**21
 
 
@@ -175,8 +175,18 @@ def _screen(table: NDArray[np.float32], words: NDArray[np.intp], places: int) ->
         scores = small[0].take(words[start : start + rows], 0)
         for index in range(1, len(small)):
             scores += small[index].take(words[start + WORD * index :][:rows], 0)
-        found.append(np.flatnonzero(scores > limits[:rows]) + start * table.shape[2])
+        found.append(_rare_trues(scores > limits[:rows]) + start * table.shape[2])
     return np.concatenate(found)
+
+
+def _rare_trues(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """`np.flatnonzero`, but quicker: eight values at once, and then only the eights that hold any."""
+    if mask.size % 8:
+        return np.flatnonzero(mask)
+    eights = mask.ravel().view(np.uint64)
+    chosen = np.flatnonzero(eights != 0)
+    within = np.flatnonzero(eights.take(chosen).view(np.bool_))
+    return chosen.take(within >> 3) * 8 + (within & 7)
 
 
 def _one_hot_windows(codes: Tensor, length: int, dtype: torch.dtype) -> Tensor:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from idnascan.model.nets.architecture import Architecture
 from idnascan.model.nets.convolution import Block, Context
 from idnascan.model.nets.encoder import Dropout
+from idnascan.model.nets.linear import linear
 from idnascan.model.nets.stem import WORD, WORDS, MotifStem, spline_shares
 
 INPUT_GAIN = 2.0
@@ -33,11 +34,11 @@ class MirroredBlock(Block):
         normed = self.normalise(states)[:, None].permute(0, 3, 1, 2)
         hidden = functional.conv2d(normed, weight, mirrored(self.bias), dilation=(1, self.trim))
         hidden = self.dropout(hidden.relu_().permute(0, 2, 3, 1).squeeze(1))
-        return states[:, self.trim : -self.trim] + functional.linear(hidden, mirrored(self.mix))
+        return states[:, self.trim : -self.trim] + linear(hidden, mirrored(self.mix))
 
     def at(self, states: Tensor, taps: Tensor) -> Tensor:
         normed = self.normalise(states).index_select(0, taps.ravel()).view(len(taps), -1)
-        hidden = functional.linear(normed, mirrored(self.convolution).flatten(1), mirrored(self.bias)).relu_()
+        hidden = linear(normed, mirrored(self.convolution).flatten(1), mirrored(self.bias)).relu_()
         return states.index_select(0, taps[:, 1]).addmm_(hidden, mirrored(self.mix).T)
 
 
@@ -77,7 +78,7 @@ class SymmetricContext(Context):
 
     def pool(self, codes: Tensor) -> Tensor:
         (matches, words), (by_match, by_word) = self.stem(codes), self.input_weights()
-        states = functional.linear(matches, by_match, mirrored(self.bias)) + functional.linear(words, by_word)
+        states = linear(matches, by_match, mirrored(self.bias)).add_(linear(words, by_word))
         return self.narrowed(states)
 
     def cells(self, positions: Tensor) -> Tensor:
