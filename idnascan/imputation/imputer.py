@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from idnascan.core.loci import Intervals, positions_of, run_starts
+from idnascan.core.loci import Intervals, Loci, positions_of, run_starts
 from idnascan.core.sites import SiteRule
 from idnascan.core.track import Track
 from idnascan.core.walk import Chunk, Reference, plan_chunks
@@ -112,13 +112,18 @@ class Imputer:
 
     def _tiles(self) -> Intervals:
         """Stretches round calls at even steps through the file: all of a small sample, and a fair part of a large."""
-        loci, size = self._calls.loci, self._tile_bases
-        picks = loci[:: max(len(loci) // (64 * _FITTED_TILES), 1)]
-        starts = picks - positions_of(picks) % size
-        if len(run_starts(starts)) > _FITTED_TILES:
-            starts = starts[np.linspace(0, len(starts) - 1, _FITTED_TILES, dtype=np.int64)]
-        contigs = self._calls.contigs
-        return Intervals(contigs, starts, np.minimum(starts + size, contigs.limits(starts)[1]))
+        loci, size, contigs = self._calls.loci, self._tile_bases, self._calls.contigs
+
+        def around_calls(tiles: int) -> tuple[Loci, Loci]:
+            picks = loci[:: max(len(loci) // (64 * tiles), 1)]
+            starts = picks - positions_of(picks) % size
+            return starts, np.minimum(starts + size, contigs.limits(starts)[1])
+
+        starts, ends = around_calls(_FITTED_TILES)
+        count = int(_FITTED_TILES * size / np.mean(ends - starts))  # A draft's contigs cut them short.
+        starts, ends = around_calls(count)
+        chosen = np.linspace(0, len(starts) - 1, count, dtype=np.int64) if len(run_starts(starts)) > count else ...
+        return Intervals(contigs, starts[chosen], ends[chosen])
 
 
 def _typical_reads(levels: Floats) -> int:

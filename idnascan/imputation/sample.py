@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage, special
 from torch.optim.adam import adam
 
-from idnascan.core.loci import positions_of
+from idnascan.core.loci import positions_of, ranks_of
 from idnascan.core.metrics import pearson
 from idnascan.core.resources import map_ahead, thread_count
 from idnascan.core.track import Track
@@ -103,7 +103,10 @@ class SampleModel:
         """Learn from some covered `rows` of `sites`, whose neighbours are all there."""
         random = np.random.default_rng(0)
         rows = np.sort(random.permutation(rows)[:_MOST_FITTED_SITES])
-        is_held = positions_of(sites.loci[rows]) // _HELD_BACK_BASES % _HELD_BACK_EVERY == _HELD_BACK_EVERY // 2
+        ranks, blocks = ranks_of(sites.loci[rows]), positions_of(sites.loci[rows]) // _HELD_BACK_BASES
+        # A short contig has no turn of its own, so such contigs take turns with each other.
+        blocks = np.where(sites.contigs.sizes[ranks] < _HELD_BACK_BASES * _HELD_BACK_EVERY, blocks + ranks, blocks)
+        is_held = blocks % _HELD_BACK_EVERY == _HELD_BACK_EVERY // 2
         is_held &= _FEWEST_HELD_BACK <= np.count_nonzero(is_held) <= len(rows) / 2
         fitted, held = rows[~is_held], rows[is_held]
         calls = (sites.columns[name][fitted] for name in (LEVEL, READS))

@@ -77,7 +77,8 @@ class Words:
                 return cls(few, numbers - np.uint8(1))
         runs = cells.fill_null("").rle().struct.unnest()
         distinct = runs["value"].unique(maintain_order=True)
-        picks = runs["value"].cast(pl.Enum(distinct)).to_physical().to_numpy()
+        recurs = len(distinct) < len(runs)  # Names seldom do, and an Enum of many is slow to make.
+        picks = runs["value"].cast(pl.Enum(distinct)).to_physical().to_numpy() if recurs else np.arange(len(runs))
         return cls(distinct.to_list(), np.repeat(picks, runs["len"].to_numpy()))
 
     def __getitem__(self, which: Any) -> Any:

@@ -166,3 +166,12 @@ def test_a_stopped_run_resumes_without_imputing_again(cli, files, tmp_path, monk
     monkeypatch.setattr(Imputer, "impute", lambda *_: pytest.fail("imputed again"))
     cli(*command, tmp_path / "twice.tsv")
     assert (tmp_path / "twice.tsv").read_text() == (tmp_path / "once.tsv").read_text()
+
+
+def test_a_draft_of_short_contigs_is_fitted_and_checked_on_as_many_calls(genome, truth):
+    calls = sequenced(truth[truth.start % 500 < 499], 2)
+    draft = {f"part{start // 500}": genome["chr1"][start : start + 500] for start in range(0, LENGTH, 500)}
+    moved = calls.assign(chrom="part" + (calls.start // 500).astype(str), start=calls.start % 500)
+    check = idnascan.impute(moved.assign(end=moved.start + 2), draft, model="none").attrs["check"]
+    assert check["sites"] == pytest.approx(len(calls) / 8, rel=0.15)
+    assert check["imputed"]["pearson"] > 0.5
