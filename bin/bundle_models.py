@@ -16,7 +16,9 @@ from idnascan.scoring.evaluate import evaluate
 
 BENCHMARK_DATA = [
     "The training halves of the 17 DNA sets of iDNA-MS (Lv et al. 2020) and the 11 RNA m6A sets of Dao et al. 2020, "
-    "less every row that recurs in a test half."
+    "less every row that recurs in a test half.",
+    "Distilled from five larger networks that learnt those labels: it learnt their mean score for each row, and for "
+    "three million model-labelled variations of the rows.",
 ]
 RNA_NAMES = (
     {"h": "human", "m": "mouse", "r": "rat"},

@@ -6,7 +6,7 @@ from idnascan.model.fast.acceleration import Accelerator
 from idnascan.model.nets.network import Batch
 
 
-@pytest.mark.parametrize(("layers", "window"), [(1, 21), (2, 1), (3, 3), (6, 41)])
+@pytest.mark.parametrize(("layers", "window"), [(2, 21), (2, 1), (3, 3), (6, 41)])
 @torch.inference_mode()
 def test_a_tabled_cnn_gives_the_plain_one_for_each_task_in_turn(layers, window):
     network = toy_network(kind="cnn", kmers=(), layers=layers, window=window, tasks=3, members=2)

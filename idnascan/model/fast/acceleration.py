@@ -48,7 +48,7 @@ class Accelerator:
             _check_fp8(deep, device)
             self.stand_ins = {tower: fp8_tower(tower.to(device)) for tower in deep}
 
-        if device.type == "cpu":
+        if device.type == "cpu" and network.shape.layers > 1:
             cnns = (module for module in network.modules() if isinstance(module, WindowConvolution))
             self.stand_ins |= {cnn: TabledConvolution(cnn) for cnn in cnns}
         if device.type == "cpu" and precision == "fp32":

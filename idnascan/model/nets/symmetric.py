@@ -88,7 +88,8 @@ class SymmetricContext(Context):
         return self.features(self.blend(states, positions), reverse)
 
     def blend(self, states: Tensor, positions: Tensor) -> Tensor:
-        return (states * spline_shares(positions % self.stride + 0.5, self.stride)[..., None]).sum(1)
+        shares = spline_shares(positions % self.stride + 0.5, self.stride)[..., None]
+        return (states[:, 0] * shares[:, 0]).addcmul_(states[:, 1], shares[:, 1]).addcmul_(states[:, 2], shares[:, 2])
 
     def features(self, blended: Tensor, reverse: Tensor | None) -> Tensor:
         normed = functional.layer_norm(blended, blended.shape[-1:])
