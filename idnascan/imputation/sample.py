@@ -1,7 +1,6 @@
 """Fitting the imputing network to one sample, checking it on calls held back, and applying it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
@@ -20,6 +19,7 @@ from idnascan.errors import IdnascanError
 from idnascan.imputation.expectation import Expectation, Terms
 from idnascan.imputation.neighbours import REACH, Floats, Neighbours, places_of
 from idnascan.imputation.network import ImputingNetwork, misfit, shapes
+from idnascan.model.device import torch_threads
 
 LEVEL, READS = "level", "reads"
 """The columns of calls in a track of every site. A site without a call has 0 reads."""
@@ -113,7 +113,7 @@ class SampleModel:
         expectation = Expectation.fit(Terms.of(sites).select(fitted), *calls)
         evidence = Evidence(sites, expectation)
         description, network = evidence.describe(), ImputingNetwork.load()
-        with _one_torch_thread():
+        with torch_threads(1):  # The network is too small for more, which would mostly wait for each other.
             _adapt(network, evidence, description, fitted, random)
             check = _check(network, evidence, description, fitted, held) if len(held) else None
         return cls(expectation, description, network, check)
@@ -134,19 +134,8 @@ class SampleModel:
                 )
             return np.vstack((means, *_interval(first, second, means))) if with_interval else means[None]
 
-        with _one_torch_thread():
+        with torch_threads(1):
             return np.hstack(list(map_ahead(impute_block, _blocks(rows), thread_count())))
-
-
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """The network is too small for torch's threads, which on a busy machine mostly wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def draw_gaps(count: int, random: np.random.Generator) -> NDArray[np.int64]:

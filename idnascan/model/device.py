@@ -1,6 +1,8 @@
 """The device, the number format and the memory that a network runs in."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import nn
@@ -66,6 +68,17 @@ def place(network: Network, device: torch.device, precision: str) -> Network:
         if isinstance(module, Context) and precision != "fp32":
             module.stem.half()  # Scores are most sensitive to this layer: in bf16 it alone moves some by over 0.01.
     return network
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Each operation uses this many threads, here and in threads that start meanwhile."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 MAX_KEPT_BYTES = 2**30

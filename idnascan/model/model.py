@@ -1,7 +1,7 @@
 """A network on its device, run in pieces that the device can hold. `Predictor` is the way to it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +12,23 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from idnascan.core.loci import positions_of
-from idnascan.core.resources import thread_count
+from idnascan.core.resources import Item, Result, map_ahead, thread_count
 from idnascan.core.sequence import Codes, N
 from idnascan.core.sites import Sites
 from idnascan.core.walk import round_up
 from idnascan.errors import IdnascanError
 from idnascan.model.card import Card
 from idnascan.model.catalog import find_model
-from idnascan.model.device import DTYPES, EIGHT_BIT, choose_device, default_precision, heavy_modules, place, tune_memory
+from idnascan.model.device import (
+    DTYPES,
+    EIGHT_BIT,
+    choose_device,
+    default_precision,
+    heavy_modules,
+    place,
+    torch_threads,
+    tune_memory,
+)
 from idnascan.model.fast.acceleration import SAMPLE_SIZES, Accelerator, SelfCheck
 from idnascan.model.nets.architecture import Architecture
 from idnascan.model.nets.context_sharing import sharing_context
@@ -35,6 +44,8 @@ NEAR_COPY_PIECES = 4
 SPARSE_RATIO = {"cpu": 4, "cuda": 16}
 """A piece with this many bases for each that lies near a site is quicker computed cell by cell."""
 _NEAR_A_SITE = 256
+MOST_WORKERS = 4
+"""A chunk has about as many pieces, and more threads would wait for Python's lock."""
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +82,21 @@ class Model:
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`work`, which may use this model, on each item. On a CPU, a compact model takes several items at once.
+
+        Its operations are short and many run in one thread, so sharing out each among the cores would leave them idle.
+        """
+        threads = torch.get_num_threads()
+        workers = min(threads, MOST_WORKERS, len(items))
+        if workers < 2 or self.on_gpu or self.network.shape.is_large or self.self_check:
+            return list(map(work, items))
+        with torch.inference_mode():
+            for tower in self.network.towers():  # Now, lest the last digit of a score depend on which thread is first.
+                tower.expect(len(tower.tokens))
+        with torch_threads(threads // workers):
+            return list(map_ahead(work, items, workers))
 
     def scores(
         self,
@@ -133,7 +159,6 @@ class Model:
         phases = np.zeros_like(positions) if coordinates is None else positions - positions_of(coordinates)
         return _Job(codes, sites, phases if coordinates is None else phases % self.card.stride, signal, task)
 
-    @torch.inference_mode()
     def _run(self, compute: Callable[[Batch, bool], Tensor], job: _Job, scale: int = 1) -> Floats:
         """`compute` takes each piece, which is `scale` times the usual size, and whether its sites are sparse."""
         positions, longest_gap = job.sites.positions, 2 * (self.card.flank + self.card.stride)
@@ -142,17 +167,29 @@ class Model:
         breaks = (gaps > longest_gap) & self.card.has_context
         breaks[1:] |= job.phases[1:] != job.phases[:-1]
         lengths = np.cumsum(np.where(breaks, longest_gap, gaps))
-        results, first = [], 0
-        while first < len(positions):
-            furthest = int(np.searchsorted(lengths, lengths[first] + scale * self.batch_bases))
-            piece = slice(first, min(first + scale * self.batch_size, furthest))
+
+        def pieces() -> Iterator[slice]:
+            first = 0
+            while first < len(positions):
+                furthest = int(np.searchsorted(lengths, lengths[first] + scale * self.batch_bases))
+                yield slice(first, first := min(first + scale * self.batch_size, furthest))
+
+        @torch.inference_mode()
+        def run(piece: slice) -> Tensor:
             near_sites = int(gaps[piece][1:].clip(max=_NEAR_A_SITE).sum()) + _NEAR_A_SITE
-            is_sparse = lengths[piece][-1] - lengths[first] + longest_gap > SPARSE_RATIO[self.device.type] * near_sites
+            bases = lengths[piece][-1] - lengths[piece.start] + longest_gap
             try:
-                results.append(compute(self._batch(job.select(piece), breaks[piece]), is_sparse))
-                first = piece.stop
+                batch = self._batch(job.select(piece), breaks[piece])
+                return compute(batch, bases > SPARSE_RATIO[self.device.type] * near_sites)
             except torch.OutOfMemoryError:
-                self._halve(piece.stop - first)
+                self._halve(piece.stop - piece.start)
+                raise
+
+        results = None
+        while results is None:
+            try:
+                results = self.map(run, list(pieces()))
+            except torch.OutOfMemoryError:
                 scale = 1
         return torch.cat(results).cpu().numpy()
 

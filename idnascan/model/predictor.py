@@ -163,12 +163,16 @@ class Predictor:
         # Work is shared only within what the model takes at once.
         most_sites = max(self.model.batch_size // (1 + self.pools_strands), 1)
         spans = np.cumsum(np.diff(loci[order], prepend=loci.min()).clip(max=2 * self.reach))
-        first = 0
+        first, groups = 0, []
         while first < len(order):
             stop = min(first + most_sites, np.searchsorted(spans, spans[first] + self.model.batch_bases // 2, "right"))
-            rows, first = np.sort(order[first:stop]), int(stop)
+            groups.append(np.sort(order[first : (first := int(stop))]))
+
+        def score_group(rows: NDArray[np.intp]) -> None:
             own_signal = None if signal is None else signal[rows]
             scores[rows] = self.score(codes, sites.select(rows), loci[rows], own_signal, near_copies=True)
+
+        self.model.map(score_group, groups)
         return scores
 
     def score_centres(

@@ -69,10 +69,13 @@ class EffectScorer:
         if len(order):
             costs = np.maximum(lasts, edits.ends) - np.minimum(firsts, edits.starts) + edits.sizes + 2 * predictor.reach
             groups = np.cumsum(costs[order]) // int(predictor.chunk_bases * _GROUP_SHARE)
-            for group in np.split(order, run_starts(groups)[1:]):
+
+            def measure(group: Indexes) -> dict[str, NDArray[np.float64]]:
                 changes = _score_group(self._scanner, edits.select(group), firsts[group], lasts[group])
-                parts.append(summarise(changes, len(group)))
                 progress(len(group))
+                return summarise(changes, len(group))
+
+            parts += predictor.model.map(measure, np.split(order, run_starts(groups)[1:]))
         places = np.argsort(order)
         return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
 

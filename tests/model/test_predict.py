@@ -8,6 +8,7 @@ from toy_models import save_toy_model
 from idnascan.core.sequence import N, reverse_complement
 from idnascan.core.sites import SiteRule, Sites, has_whole_window
 from idnascan.errors import IdnascanError
+from idnascan.model.device import torch_threads
 from idnascan.model.model import load_model
 from idnascan.model.nets.network import Batch
 from idnascan.model.predictor import Predictor
@@ -65,6 +66,19 @@ def test_nothing_beyond_the_flank_matters_at_any_phase(tmp_path):
             assert score_alone(model, codes, position, reverse) == score_alone(model, other, position, reverse)
         other[position + 30 : position + 60] = N
         assert score_alone(model, codes, position, False) != score_alone(model, other, position, False)
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_pieces_taken_at_once_score_as_one_after_another_and_leave_torch_its_threads(tmp_path, kind):
+    model = load(tmp_path, **kind)
+    codes, sites = random_job(model, 3)
+    model.batch_size = 37
+    with torch_threads(1):
+        expected = model.scores(codes, sites)
+    with torch_threads(3):
+        np.testing.assert_allclose(model.scores(codes, sites), expected, atol=1e-4)
+        assert model.map(lambda _: torch.get_num_threads(), range(9)) == [1] * 9
+        assert torch.get_num_threads() == 3
 
 
 def test_the_batch_is_halved_when_memory_runs_out(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ THRESHOLD = 3.0
 """A filter responds where it scores this many standard deviations above random sequence."""
 WORDS = 4**WORD
 _BYTE_LIMIT = 120
-_SCREENED_ROWS = 2**10  # Their responses stay in the cache.
+_SCREENED_ROWS = 2**11  # Their responses stay in the cache.
 _MULTIPLIED_ROWS = 2**21
 
 

@@ -76,17 +76,20 @@ class Tower(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
         ids = self.ids(windows)
         *lower_layers, last = cast(list[EncoderLayer], self.layers)
-        if self.fits_table and not self.training and self._windows_until_table > 0:
-            # The table costs as much as one window for each token of the vocabulary: short jobs do without it.
-            self._windows_until_table -= len(ids)
-            if self._windows_until_table <= 0:
-                self._table = self._attention_table(last)
+        self.expect(len(ids))
         if self._table is not None:
             return self.pooler(self._look_up(ids, self._table, last))
         states = self.embed(ids)
         for layer in lower_layers:
             states = layer(states)
         return self.pooler(last.first_token(states))
+
+    def expect(self, windows: int) -> None:
+        """The table costs as much as one window for each token of the vocabulary: short jobs do without it."""
+        if self.fits_table and not self.training and self._windows_until_table > 0:
+            self._windows_until_table -= windows
+            if self._windows_until_table <= 0:
+                self._table = self._attention_table(cast(EncoderLayer, self.layers[-1]))
 
     def token_states(self, ids: Tensor) -> Tensor:
         """The last layer's output for every token, [n, tokens, width]."""
