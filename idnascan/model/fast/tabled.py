@@ -56,7 +56,7 @@ class TabledConvolution(nn.Module):
         states = shifts.new_zeros(window * TRIPLETS, shifts.shape[1])
         states[_rows(windows)] = first(exact.embed(windows) + shifts[0]) + shifts[1]
         taps = Block.normalise(states) @ later[0].convolution.weight[:, :, 0].permute(2, 1, 0)
-        taps[1] += later[0].convolution.bias
+        taps[1] += cast(Tensor, later[0].convolution.bias)
         biases = torch.stack([block.mix.bias for block in later]) + shifts[2:]
         tables = states, functional.pad(taps.flatten(0, 1), (0, 0, 0, 1)), biases
         return _Tables(*(table.to(self.plain.tokens.dtype) for table in tables))
