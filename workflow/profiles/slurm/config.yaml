@@ -17,6 +17,6 @@ set-resources:
     gpu: 1
     mem_mb: 8000
   merge:
-    mem_mb: 8000 # A bigWig takes about 50 bytes a row to write.
+    mem_mb: 8000
   compare:
     mem_mb: 8000
