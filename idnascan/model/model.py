@@ -83,7 +83,7 @@ class Model:
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """`work`, which may use this model, on each item. On a CPU, a compact model takes several items at once.
 
         Its operations are short and many run in one thread, so sharing out each among the cores would leave them idle.
@@ -91,12 +91,13 @@ class Model:
         threads = torch.get_num_threads()
         workers = min(threads, MOST_WORKERS, len(items))
         if workers < 2 or self.on_gpu or self.network.shape.is_large or self.self_check:
-            return list(map(work, items))
+            yield from map(work, items)
+            return
         with torch.inference_mode():
             for tower in self.network.towers():  # Now, lest the last digit of a score depend on which thread is first.
                 tower.expect(len(tower.tokens))
         with torch_threads(threads // workers):
-            return list(map_ahead(work, items, workers))
+            yield from map_ahead(work, items, workers)
 
     def scores(
         self,
@@ -168,28 +169,28 @@ class Model:
         breaks[1:] |= job.phases[1:] != job.phases[:-1]
         lengths = np.cumsum(np.where(breaks, longest_gap, gaps))
 
-        def pieces() -> Iterator[slice]:
-            first = 0
+        def pieces_from(first: int) -> Iterator[slice]:
             while first < len(positions):
                 furthest = int(np.searchsorted(lengths, lengths[first] + scale * self.batch_bases))
-                yield slice(first, first := min(first + scale * self.batch_size, furthest))
+                stop = min(first + scale * self.batch_size, furthest)
+                yield slice(first, stop)
+                first = stop
 
         @torch.inference_mode()
         def run(piece: slice) -> Tensor:
             near_sites = int(gaps[piece][1:].clip(max=_NEAR_A_SITE).sum()) + _NEAR_A_SITE
             bases = lengths[piece][-1] - lengths[piece.start] + longest_gap
-            try:
-                batch = self._batch(job.select(piece), breaks[piece])
-                return compute(batch, bases > SPARSE_RATIO[self.device.type] * near_sites)
-            except torch.OutOfMemoryError:
-                self._halve(piece.stop - piece.start)
-                raise
+            is_sparse = bases > SPARSE_RATIO[self.device.type] * near_sites
+            return compute(self._batch(job.select(piece), breaks[piece]), is_sparse)
 
-        results = None
-        while results is None:
+        results, done = [], 0
+        while done < len(positions):
             try:
-                results = self.map(run, list(pieces()))
+                for result in self.map(run, list(pieces_from(done))):
+                    results.append(result)
+                    done += len(result)
             except torch.OutOfMemoryError:
+                self._halve(next(pieces_from(done)).stop - done)
                 scale = 1
         return torch.cat(results).cpu().numpy()
 

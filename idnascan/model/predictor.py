@@ -166,13 +166,15 @@ class Predictor:
         first, groups = 0, []
         while first < len(order):
             stop = min(first + most_sites, np.searchsorted(spans, spans[first] + self.model.batch_bases // 2, "right"))
-            groups.append(np.sort(order[first : (first := int(stop))]))
+            groups.append(np.sort(order[first:stop]))
+            first = int(stop)
 
-        def score_group(rows: NDArray[np.intp]) -> None:
+        def score_group(rows: NDArray[np.intp]) -> Floats:
             own_signal = None if signal is None else signal[rows]
-            scores[rows] = self.score(codes, sites.select(rows), loci[rows], own_signal, near_copies=True)
+            return self.score(codes, sites.select(rows), loci[rows], own_signal, near_copies=True)
 
-        self.model.map(score_group, groups)
+        for rows, found in zip(groups, self.model.map(score_group, groups), strict=True):
+            scores[rows] = found
         return scores
 
     def score_centres(

@@ -1,4 +1,4 @@
-"""AdamW, with Muon for the matrices of a context or a cnn, which then need a third of the steps."""
+"""AdamW, with Muon for the matrices of a context or a cnn. A context then needs a third of the steps."""
 
 import re
 from collections import defaultdict

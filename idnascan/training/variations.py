@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 1 << 16
 def with_variations(examples: Examples, sources: Mask, count: int, seed: int) -> Examples:
     """The windows, then `count` training windows made from the rows `sources`. These have no label yet."""
     random, sites = np.random.default_rng(seed), examples.sites
-    rows = examples.codes.reshape(-1, examples.window)[sites.positions // examples.window]
+    rows = examples.windows(examples.window)
     kinds = np.unique([f"{task.modification} {task.site_rule}" for task in examples.tasks], return_inverse=True)[1]
     # A small set is as much a model as a large one, but has fewer rows worth varying.
     shares = np.sqrt(np.bincount(sites.tasks[sources], minlength=len(kinds)))

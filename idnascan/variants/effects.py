@@ -68,14 +68,15 @@ class EffectScorer:
         parts = [summarise(Changes(order[:0], order[:0], nothing, nothing), 0)]
         if len(order):
             costs = np.maximum(lasts, edits.ends) - np.minimum(firsts, edits.starts) + edits.sizes + 2 * predictor.reach
-            groups = np.cumsum(costs[order]) // int(predictor.chunk_bases * _GROUP_SHARE)
+            numbers = np.cumsum(costs[order]) // int(predictor.chunk_bases * _GROUP_SHARE)
+            groups = np.split(order, run_starts(numbers)[1:])
 
-            def measure(group: Indexes) -> dict[str, NDArray[np.float64]]:
-                changes = _score_group(self._scanner, edits.select(group), firsts[group], lasts[group])
+            def score(group: Indexes) -> Changes:
+                return _score_group(self._scanner, edits.select(group), firsts[group], lasts[group])
+
+            for group, changes in zip(groups, predictor.model.map(score, groups), strict=True):
+                parts.append(summarise(changes, len(group)))
                 progress(len(group))
-                return summarise(changes, len(group))
-
-            parts += predictor.model.map(measure, np.split(order, run_starts(groups)[1:]))
         places = np.argsort(order)
         return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
 

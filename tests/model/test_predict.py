@@ -77,7 +77,7 @@ def test_pieces_taken_at_once_score_as_one_after_another_and_leave_torch_its_thr
         expected = model.scores(codes, sites)
     with torch_threads(3):
         np.testing.assert_allclose(model.scores(codes, sites), expected, atol=1e-4)
-        assert model.map(lambda _: torch.get_num_threads(), range(9)) == [1] * 9
+        assert list(model.map(lambda _: torch.get_num_threads(), range(9))) == [1] * 9
         assert torch.get_num_threads() == 3
 
 
@@ -127,7 +127,7 @@ def test_tracks_come_from_one_pass_in_the_order_asked(tmp_path):
     np.testing.assert_allclose(every[plus], model.network(batch)[0].sigmoid()[plus], atol=1e-4)
     chosen = Predictor(model, tracks=["skin", "lung"], both_strands=False)
     assert chosen.columns == ["skin", "Lung"]
-    np.testing.assert_allclose(chosen.score(codes, sites), every[:, [2, 1]], atol=1e-6)
+    np.testing.assert_array_equal(chosen.score(codes, sites), every[:, [2, 1]])
     assert (Predictor(model).tracks, Predictor(model).columns) == (["liver"], ["score"])
     with pytest.raises(IdnascanError, match=r"no track 'brain'.*liver, Lung, skin"):
         Predictor(model, tracks=["brain"])

@@ -116,8 +116,8 @@ class Network(nn.Module):
     def scores(self, batch: Batch, outputs: Sequence[int] = (0,)) -> Tensor:
         """[n, outputs], from 0 to 1; NaN where a logit is not finite."""
         logits = self(batch)
-        logits = torch.stack([logits[..., output] for output in outputs], -1)
-        return (logits.sigmoid() + 0 * logits).mean(0)
+        scores = (logits.sigmoid() + 0 * logits).mean(0)  # Of all outputs, or its rounding would vary with the choice.
+        return torch.stack([scores[:, output] for output in outputs], -1)
 
     def features(self, batch: Batch) -> Tensor:
         """The members' fused vectors side by side."""
